@@ -1,0 +1,130 @@
+package flow
+
+import (
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strings"
+	"unicode"
+
+	"github.com/sluiceflow/sluice/internal/text"
+)
+
+// The types of the failures that the engine itself reports.
+const (
+	FailureTimeout     = "Timeout"
+	FailureCancelled   = "Cancelled"
+	FailureInterrupted = "Interrupted"
+	FailureTerminated  = "Terminated"
+	FailureLimit       = "LimitExceeded"
+	FailurePanic       = "Panic"
+	FailureFileChanged = "FileChanged"
+	FailureError       = "Error"
+)
+
+// Failure is a stage's error in a form that crosses processes.
+//
+// [errors.Is] matches a target that has the type and the text of the original
+// error or of one that it wrapped. [errors.As] rebuilds such an error from its
+// exported fields.
+type Failure struct {
+	// Stage is the path of the stage that failed.
+	Stage   string `json:"stage,omitempty"`
+	Type    string `json:"type"`
+	Message string `json:"message"`
+	Chain   []Link `json:"chain,omitempty"`
+}
+
+// Link is one error in the tree of errors that a stage returned.
+type Link struct {
+	GoType  string          `json:"go_type"`
+	Message string          `json:"message"`
+	Fields  json.RawMessage `json:"fields,omitempty"`
+}
+
+const (
+	maxLinks    = 8
+	maxLinkSize = 512
+)
+
+// NewFailure describes err. Its type is the name of the first exported error type in err's tree.
+func NewFailure(err error) *Failure {
+	failure := &Failure{Message: text.Cut(err.Error(), MaxErrorMessage)}
+	for queue := []error{err}; len(queue) > 0 && len(failure.Chain) < maxLinks; queue = queue[1:] {
+		queue = append(queue, wrapped(queue[0])...)
+		failure.add(queue[0])
+	}
+	if failure.Type == "" {
+		failure.Type = FailureError
+	}
+	return failure
+}
+
+func (f *Failure) add(err error) {
+	name := typeName(err)
+	if other, ok := err.(*Failure); ok {
+		name = other.Type
+		f.Chain = append(f.Chain, other.Chain...)
+	} else {
+		f.Chain = append(f.Chain, linkTo(err))
+	}
+	if f.Type == "" && name != "" && unicode.IsUpper([]rune(name)[0]) {
+		f.Type = name
+	}
+}
+
+func linkTo(err error) Link {
+	link := Link{GoType: reflect.TypeOf(err).String(), Message: text.Cut(err.Error(), maxLinkSize)}
+	if fields, err := json.Marshal(err); err == nil && len(fields) <= maxLinkSize && string(fields) != "{}" {
+		link.Fields = fields
+	}
+	return link
+}
+
+func typeName(err error) string {
+	name := reflect.TypeOf(err).String()
+	name, _, _ = strings.Cut(name, "[")
+	return name[strings.LastIndex(name, ".")+1:]
+}
+
+func wrapped(err error) []error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return joined.Unwrap()
+	}
+	if inner := errors.Unwrap(err); inner != nil {
+		return []error{inner}
+	}
+	return nil
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Is reports whether the stage's error was, or wrapped, an error like target.
+func (f *Failure) Is(target error) bool {
+	want := linkTo(target)
+	for _, link := range f.Chain {
+		if link.GoType == want.GoType && link.Message == want.Message {
+			return true
+		}
+	}
+	return false
+}
+
+// As rebuilds the first error of target's type that the stage's error was or wrapped.
+func (f *Failure) As(target any) bool {
+	goType := reflect.TypeOf(target).Elem().String()
+	for _, link := range f.Chain {
+		if link.GoType == goType && link.Fields != nil {
+			return json.Unmarshal(link.Fields, target) == nil
+		}
+	}
+	return false
+}
+
+// Summary names the stage, if there is one, and the cause.
+func (f *Failure) Summary() string {
+	if f.Stage == "" {
+		return f.Message
+	}
+	return "stage " + f.Stage + ": " + f.Message
+}
