@@ -2,9 +2,9 @@ package services
 
 import (
 	"context"
-	"errors"
 	"net"
 	"strings"
+	"sync"
 	"time"
 
 	"go.temporal.io/server/common"
@@ -12,7 +12,6 @@ import (
 	"go.temporal.io/server/common/log/tag"
 	"go.temporal.io/server/common/metrics"
 	"go.temporal.io/server/common/primitives"
-	"go.temporal.io/server/common/resource"
 	"go.temporal.io/server/common/rpc"
 	"google.golang.org/grpc"
 
@@ -22,41 +21,44 @@ import (
 // A server does not stop while a client owes it the HTTP/2 greeting.
 const greetingTimeout = 3 * time.Second
 
-// network holds each service's endpoint and the connection to it that the others share.
+// network holds each service's endpoint and the connections between the services.
 type network struct {
+	logger    log.Logger
 	endpoints map[primitives.ServiceName]*link.Endpoint
-	conns     map[primitives.ServiceName]*grpc.ClientConn
 	gate      *gate
+
+	mu    sync.Mutex
+	conns []*grpc.ClientConn
 }
 
 func newNetwork(logger log.Logger) *network {
-	n := &network{
-		endpoints: map[primitives.ServiceName]*link.Endpoint{},
-		conns:     map[primitives.ServiceName]*grpc.ClientConn{},
-		gate:      newGate(),
-	}
-	stockOptions := resource.PerServiceDialOptionsProvider(logger)
-	for _, name := range []primitives.ServiceName{
-		primitives.FrontendService, primitives.HistoryService, primitives.MatchingService, primitives.WorkerService,
-	} {
-		endpoint := link.NewEndpoint()
-		conn, err := rpc.Dial("passthrough:///"+string(name), nil, logger, metrics.NoopMetricsHandler, append(stockOptions[name],
-			grpc.WithContextDialer(endpoint.Dial), grpc.WithChainUnaryInterceptor(finishTaskStart, endpoint.Call))...)
-		if err != nil {
-			logger.Fatal("invalid gRPC options", tag.Error(err))
-		}
-		n.endpoints[name], n.conns[name] = endpoint, conn
-	}
-	return n
+	return &network{logger: logger, gate: newGate(), endpoints: map[primitives.ServiceName]*link.Endpoint{
+		primitives.FrontendService: link.NewEndpoint(),
+		primitives.HistoryService:  link.NewEndpoint(),
+		primitives.MatchingService: link.NewEndpoint(),
+		primitives.WorkerService:   link.NewEndpoint(),
+	}}
 }
 
-func (n *network) close() error {
-	var errs []error
-	for name, conn := range n.conns {
-		_ = conn.Close() // Temporal's clients may have closed it
-		errs = append(errs, n.endpoints[name].Close())
+func (n *network) connect(service primitives.ServiceName) *grpc.ClientConn {
+	endpoint := n.endpoints[service]
+	conn, err := rpc.Dial("passthrough:///"+string(service), nil, n.logger, metrics.NoopMetricsHandler,
+		grpc.WithContextDialer(endpoint.Dial), grpc.WithChainUnaryInterceptor(finishTaskStart, endpoint.Call))
+	if err != nil {
+		n.logger.Fatal("invalid gRPC options", tag.Error(err))
 	}
-	return errors.Join(errs...)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.conns = append(n.conns, conn)
+	return conn
+}
+
+func (n *network) close() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, conn := range n.conns {
+		_ = conn.Close() // Temporal closes some of them itself
+	}
 }
 
 // finishTaskStart lets a poll that has found a task deliver it although the gate is closing.
@@ -92,20 +94,20 @@ func (f rpcFactory) GetFrontendGRPCServerOptions() ([]grpc.ServerOption, error) 
 }
 
 func (f rpcFactory) CreateLocalFrontendGRPCConnection() *grpc.ClientConn {
-	return f.conns[primitives.FrontendService]
+	return f.connect(primitives.FrontendService)
 }
 
 // CreateRemoteFrontendGRPCConnection is asked for this cluster too, and there is no other.
 func (f rpcFactory) CreateRemoteFrontendGRPCConnection(string) *grpc.ClientConn {
-	return f.conns[primitives.FrontendService]
+	return f.connect(primitives.FrontendService)
 }
 
 func (f rpcFactory) CreateHistoryGRPCConnection(string) *grpc.ClientConn {
-	return f.conns[primitives.HistoryService]
+	return f.connect(primitives.HistoryService)
 }
 
 func (f rpcFactory) CreateMatchingGRPCConnection(string) *grpc.ClientConn {
-	return f.conns[primitives.MatchingService]
+	return f.connect(primitives.MatchingService)
 }
 
 // CreateLocalFrontendHTTPClient returns a client with no address. Only Nexus uses the HTTP API.

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -29,7 +28,6 @@ import (
 	"go.temporal.io/server/service/history"
 	"go.temporal.io/server/service/history/replication"
 	"go.temporal.io/server/service/matching"
-	"go.temporal.io/server/service/worker"
 	"go.temporal.io/server/temporal"
 	"go.uber.org/fx"
 	"golang.org/x/sync/errgroup"
@@ -43,10 +41,6 @@ const (
 	// Namespace is the namespace that Start provides.
 	Namespace   = "default"
 	clusterName = "active"
-
-	// The worker service runs schedules, batch operations and clean-ups. It starts late, so that a
-	// short command does not pay for it.
-	workerDelay = time.Second
 )
 
 // Config describes the services. All fields are required, except SearchAttributes.
@@ -66,7 +60,7 @@ type Services struct {
 	logger  log.Logger
 	params  temporal.ServiceProviderParamsCommon
 	network *network
-	clients sdk.ClientFactory
+	clients *sdkClients
 
 	started    []*fx.App
 	stopWorker func() error
@@ -79,7 +73,7 @@ func Start(ctx context.Context, cfg Config) (*Services, error) {
 		cfg:        cfg,
 		logger:     logger,
 		network:    newNetwork(logger),
-		clients:    sdk.NewClientFactory(cfg.Address, cfg.TLS, metrics.NoopMetricsHandler, logger, dynamicconfig.GetIntPropertyFn(0)),
+		clients:    &sdkClients{ClientFactory: sdk.NewClientFactory(cfg.Address, cfg.TLS, metrics.NoopMetricsHandler, logger, dynamicconfig.GetIntPropertyFn(0))},
 		stopWorker: func() error { return nil },
 	}
 	if err := s.start(ctx); err != nil {
@@ -98,7 +92,8 @@ func (s *Services) Stop() error {
 	for _, app := range slices.Backward(s.started) {
 		errs = append(errs, app.Stop(context.Background()))
 	}
-	return errors.Join(append(errs, s.network.close())...)
+	s.network.close()
+	return errors.Join(errs...)
 }
 
 func (s *Services) start(ctx context.Context) error {
@@ -115,7 +110,7 @@ func (s *Services) start(ctx context.Context) error {
 		app    *fx.App
 	}{
 		{name: primitives.MatchingService, module: matching.Module},
-		{name: primitives.HistoryService, module: fx.Options(history.QueueModule, history.Module, replication.Module, fx.Decorate(s.cfg.Store.JoinWrites))},
+		{name: primitives.HistoryService, module: fx.Options(history.QueueModule, history.Module, replication.Module, fx.Decorate(s.cfg.Store.JoinWrites, newNotifier))},
 		{name: primitives.FrontendService, module: fx.Options(frontend.Module, fx.Supply([]grpc.UnaryServerInterceptor(nil)))},
 	}
 	var building errgroup.Group
@@ -137,7 +132,7 @@ func (s *Services) start(ctx context.Context) error {
 	if err := s.awaitFrontend(ctx); err != nil {
 		return err
 	}
-	s.startWorkerLater()
+	s.stopWorker = s.startWorkerLater()
 	return nil
 }
 
@@ -168,7 +163,7 @@ func (s *Services) configure() error {
 			temporal.WithStaticHosts(hosts),
 			temporal.WithLogger(s.logger),
 			temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
-			temporal.WithDynamicConfigClient(settings()),
+			temporal.WithDynamicConfigClient(newSettings()),
 		}),
 		fx.Provide(
 			temporal.ServerOptionsProvider,
@@ -209,7 +204,7 @@ func (s *Services) run(name primitives.ServiceName, app *fx.App) error {
 
 // awaitFrontend waits out the moment in which a frontend that has started still refuses calls.
 func (s *Services) awaitFrontend(ctx context.Context) error {
-	client := workflowservice.NewWorkflowServiceClient(s.network.conns[primitives.FrontendService])
+	client := workflowservice.NewWorkflowServiceClient(s.network.connect(primitives.FrontendService))
 	for {
 		_, err := client.DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: Namespace})
 		if err == nil {
@@ -219,32 +214,5 @@ func (s *Services) awaitFrontend(ctx context.Context) error {
 			return fmt.Errorf("wait for Temporal's frontend: %w", err)
 		}
 		time.Sleep(time.Millisecond)
-	}
-}
-
-func (s *Services) startWorkerLater() {
-	var app *fx.App
-	var starting sync.WaitGroup
-	stop := make(chan struct{})
-	starting.Go(func() {
-		select {
-		case <-stop:
-			return
-		case <-time.After(workerDelay):
-		case <-s.network.gate.schedulesUsed:
-		}
-		app = s.build(primitives.WorkerService, worker.Module)
-		if err := s.run(primitives.WorkerService, app); err != nil {
-			s.cfg.Logger.Error("schedules do not run until the next start", "error", err)
-		}
-	})
-	s.stopWorker = func() error {
-		close(stop)
-		starting.Wait()
-		if app == nil || app.Err() != nil {
-			return nil
-		}
-		defer s.clients.GetSystemClient().Close()
-		return app.Stop(context.Background())
 	}
 }

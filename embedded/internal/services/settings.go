@@ -6,9 +6,9 @@ import (
 	dc "go.temporal.io/server/common/dynamicconfig"
 )
 
-// settings are the differences from a stock server. None of them raises a limit on a workflow.
-func settings() dc.StaticClient {
-	return dc.StaticClient{
+// differences lists what differs from a stock server. None of it raises a limit on a workflow.
+func differences() map[dc.Key]any {
+	return map[dc.Key]any{
 		dc.EnableServerVersionCheck.Key(): false,
 		// As on Temporal's other SQL stores.
 		dc.VisibilityAllowList.Key(): false,
@@ -27,7 +27,50 @@ func settings() dc.StaticClient {
 		dc.TimerProcessorMaxTimeShift.Key():     10 * time.Millisecond,
 		dc.WorkflowIdReuseMinimalInterval.Key(): time.Duration(0),
 
+		// Pools sized for a large host.
+		dc.TransferProcessorSchedulerWorkerCount.Key():               32,
+		dc.TimerProcessorSchedulerWorkerCount.Key():                  16,
+		dc.VisibilityProcessorSchedulerWorkerCount.Key():             16,
+		dc.MemoryTimerProcessorSchedulerWorkerCount.Key():            4,
+		dc.ReplicationProcessorSchedulerWorkerCount.Key():            1,
+		dc.ReplicationLowPriorityProcessorSchedulerWorkerCount.Key(): 1,
+
+		// Bookkeeping for replication, load shedding and billing.
+		dc.EnableTransitionHistory.Key():                   false,
+		dc.ExternalPayloadsEnabled.Key():                   false,
+		dc.HistoryHealthSignalMetricsEnabled.Key():         false,
+		dc.PersistenceHealthSignalMetricsEnabled.Key():     false,
+		dc.PersistenceHealthSignalAggregationEnabled.Key(): false,
+
+		// Events are decoded once, by the frontend.
+		dc.SendRawHistoryBetweenInternalServices.Key(): true,
+		dc.SendRawHistoryBytesToMatchingService.Key():  true,
+
 		// History closes children itself, without a system workflow.
 		dc.EnableParentClosePolicyWorker.Key(): false,
 	}
+}
+
+// settings is the server's dynamic configuration.
+type settings struct {
+	start  time.Time
+	values map[dc.Key][]dc.ConstrainedValue // made once: Temporal caches conversions by address
+}
+
+func newSettings() settings {
+	s := settings{start: time.Now(), values: map[dc.Key][]dc.ConstrainedValue{}}
+	for key, value := range differences() {
+		s.values[key] = []dc.ConstrainedValue{{Value: value}}
+	}
+	return s
+}
+
+func (s settings) GetValue(key dc.Key) []dc.ConstrainedValue {
+	switch key {
+	case dc.TransferProcessorUpdateAckInterval.Key(), dc.TimerProcessorUpdateAckInterval.Key(), dc.VisibilityProcessorUpdateAckInterval.Key():
+		// Tasks that are done stay on disk until this interval ends, and the next host goes through
+		// them again. At the stock 30 seconds, each short command would inherit all earlier ones'.
+		return []dc.ConstrainedValue{{Value: min(10*time.Millisecond+time.Since(s.start)/4, time.Second)}}
+	}
+	return s.values[key]
 }
