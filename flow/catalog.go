@@ -35,9 +35,10 @@ func (m *Mistake) Unwrap() error { return m.Err }
 func Compile(flows ...*Node) (*Catalog, error) {
 	catalog := &Catalog{shapes: map[string]*Shape{}, schedules: map[string]Schedule{}, code: map[string]*Code{}, refs: map[*Code]string{}}
 	var mistakes []error
+	waits := map[*Node]int{}
 	for _, node := range flows {
 		name := node.ID()
-		builder := &shaper{catalog: catalog, flow: name}
+		builder := &shaper{catalog: catalog, flow: name, waits: waits}
 		if node.shape.Kind != KindFlow {
 			builder.fault(name, errors.New("only a flow made with New can be registered"))
 		}

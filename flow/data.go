@@ -88,7 +88,9 @@ func (k Key[T]) Remove(ctx *Context) { ctx.Remove(string(k)) }
 type Param[T any] string
 
 // Get returns the parameter, or an error that is [ErrNoValue] if there is none.
-func (p Param[T]) Get(ctx *Context) (T, error) { return decode[T]("parameter", ctx.Params(), string(p)) }
+func (p Param[T]) Get(ctx *Context) (T, error) {
+	return decode[T]("parameter", ctx.Params(), string(p))
+}
 
 func decode[T any](what string, source Source, key string) (value T, err error) {
 	raw, err := source.Get(key)

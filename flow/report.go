@@ -19,8 +19,9 @@ type Report struct {
 	UndoFailures []*Failure `json:"undo_failures,omitempty"`
 	// Stages ends with the hooks that ran.
 	Stages []*StageReport `json:"stages"`
-	// Files are the files and events that the run consumed.
-	Files []Consumed `json:"files"`
+	// Files and Events are what the run consumed. The finished batches of a stream are left out.
+	Files  []Consumed `json:"files"`
+	Events []Consumed `json:"events,omitempty"`
 	// Attempts holds the earlier attempts of a run that was retried, or cancelled after it had closed.
 	Attempts []Attempt `json:"attempts,omitempty"`
 	Started  time.Time `json:"started,omitzero"`

@@ -21,6 +21,8 @@ import (
 type shaper struct {
 	catalog *Catalog
 	flow    string
+	// waits gives the index of each wait's route.
+	waits map[*Node]int
 	// planning is true for a node built at run time, whose code is looked up instead of registered.
 	planning bool
 	count    int
@@ -44,7 +46,7 @@ func (b *shaper) shape(node *Node, place string, parent *Shape, depth int) *Shap
 	b.fault(place, check(node, &shape))
 	b.bind(node.code, place, &shape)
 	if trigger := shape.Trigger; !b.planning && (trigger.File != "" || trigger.Event != "") {
-		b.addRoute(Route{Stage: strings.TrimPrefix(place, b.flow+"/"), File: trigger.File, Event: trigger.Event})
+		b.addWait(node, Route{Flow: b.flow, Stage: strings.TrimPrefix(place, b.flow+"/"), File: trigger.File, Event: trigger.Event})
 	}
 
 	ids := make(map[string]bool, len(node.children))
@@ -108,6 +110,18 @@ func (b *shaper) bind(code *Code, place string, shape *Shape) {
 func (b *shaper) addRoute(route Route) {
 	route.Flow = b.flow
 	b.catalog.routes = append(b.catalog.routes, route)
+}
+
+// addWait keeps one route for a wait that several flows reach. The wait belongs
+// to the flow in which it is written, which is the one that holds it least deeply.
+func (b *shaper) addWait(node *Node, route Route) {
+	index, seen := b.waits[node]
+	if !seen {
+		b.waits[node] = len(b.catalog.routes)
+		b.addRoute(route)
+	} else if strings.Count(route.Stage, "/") < strings.Count(b.catalog.routes[index].Stage, "/") {
+		b.catalog.routes[index] = route
+	}
 }
 
 func (b *shaper) addStarts(starts Starts) {

@@ -1,0 +1,74 @@
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/codec"
+	"github.com/sluiceflow/sluice/internal/text"
+)
+
+const (
+	// recordWeight is at least what an empty step adds to the compressed state or report.
+	recordWeight = 16
+	// slack keeps the state from being measured at every step near the limit.
+	slack = 256 << 10
+	// abridgedMessage is what is kept of an error once the state is full.
+	abridgedMessage = 60
+)
+
+func (r *Run) newRecord(id string) *record {
+	r.state.Bound += recordWeight + len(id)
+	return &record{}
+}
+
+// charge accounts for size bytes that step has just added to the state. It
+// returns a fault if they do not fit, and the caller must then take them out again.
+func (r *Run) charge(ctx workflow.Context, step *Step, size int) *fault {
+	state := r.state
+	if size == 0 {
+		return nil
+	}
+	if !state.Full || step.inHook() {
+		if state.Bound += size; state.Bound <= flow.MaxRecord+slack {
+			return nil
+		}
+		if state.Bound = r.measure(ctx); state.Bound <= flow.MaxRecord {
+			return nil
+		}
+		state.Full, state.Bound = true, flow.MaxRecord+slack
+	}
+	return newFault(step, flow.FailureLimit,
+		"the run must remember all that its stages wrote, and that has passed the limit of %d bytes after compression; keep large data in files and pass their paths", flow.MaxRecord)
+}
+
+// measure is recorded, since another release may compress a little differently.
+func (r *Run) measure(ctx workflow.Context) (size int) {
+	measured := workflow.SideEffect(ctx, func(workflow.Context) any {
+		size, _ := codec.Size(r.input) //workflowcheck:ignore the result is recorded; the input was JSON before
+		return size
+	})
+	_ = measured.Get(&size) // an int always decodes
+	return size
+}
+
+// reserve refuses the steps that copies of shape would add past the run's limit.
+func (s *Step) reserve(shape *flow.Shape, copies int) error {
+	count := 0
+	shape.Walk(func(*flow.Shape) { count++ })
+	if s.run.planned+count*copies > flow.MaxStages {
+		return newFault(s, flow.FailureLimit, "the run would have more than %d stages; split the work over several runs", flow.MaxStages)
+	}
+	if s.level > 2*flow.MaxDepth {
+		return newFault(s, flow.FailureLimit, "dynamic stages are nested more than %d deep", flow.MaxDepth)
+	}
+	s.reserved = count * copies
+	s.run.planned += s.reserved
+	return nil
+}
+
+func (s *Step) inHook() bool { return s.hook != "" || s.parent != nil && s.parent.inHook() }
+
+func (f *fault) abridge() {
+	f.Message, f.Chain = text.Cut(f.Message, abridgedMessage), nil
+}

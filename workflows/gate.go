@@ -1,0 +1,121 @@
+package workflows
+
+import (
+	"cmp"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/sluiceflow/sluice/flow"
+)
+
+// When a run continues as new. Past the soft marks it does so at a moment when
+// nothing is in flight. Past the hard ones it holds back new calls to make such a moment.
+const (
+	hardEvents           = 16_000
+	softBytes, hardBytes = 4 << 20, 8 << 20
+)
+
+// maxBranches bounds the branches that are under way at once, since each can hold a timer.
+const maxBranches = 10_000
+
+// Inline calls are recorded with their workflow task, whose size Temporal limits to 4 MiB.
+const (
+	inlineBudget = 2 << 20
+	// inlineOverhead is a generous size for the marker of one call, which also bounds their number.
+	inlineOverhead = 2 << 10
+	inlineReserve  = flow.MaxInlineOutput + 4*flow.MaxErrorMessage
+)
+
+// gate admits calls so that the run stays inside Temporal's limits.
+type gate struct {
+	// inFlight counts calls, queued those that wait at the gate, and starting the branches that have not run yet.
+	inFlight, queued, starting int
+	branches                   int
+	// closed is set when the run is to continue as new.
+	closed     bool
+	softEvents func() int
+	// base is the history's length when the first call ended. What came before only restored the last history's timers.
+	base int
+
+	inline int
+	// unrecorded is the size of the inline calls made since the history had length task.
+	unrecorded, task int
+	recording        bool
+}
+
+// enter waits for room for one call. It fails only when ctx is cancelled.
+func (g *gate) enter(ctx workflow.Context) error {
+	return g.enterWhen(ctx, func() bool { return true })
+}
+
+func (g *gate) enterWhen(ctx workflow.Context, ready func() bool) error {
+	g.queued++
+	err := workflow.Await(ctx, func() bool {
+		g.review(ctx)
+		return ctx.Err() != nil || !g.closed && g.inFlight < flow.MaxInFlight && ready()
+	})
+	g.queued--
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err == nil {
+		g.inFlight++
+	}
+	return err
+}
+
+// review closes the gate if the history has grown long enough.
+func (g *gate) review(ctx workflow.Context) {
+	info := workflow.GetInfo(ctx)
+	events, bytes := info.GetCurrentHistoryLength()-g.base, info.GetCurrentHistorySize()
+	hard, soft := events > hardEvents || bytes > hardBytes, events > g.softEvents() || bytes > softBytes
+	g.closed = g.closed || g.base > 0 && (hard || soft && g.inFlight == 0)
+}
+
+func (g *gate) leave(ctx workflow.Context) {
+	g.inFlight--
+	g.base = cmp.Or(g.base, workflow.GetInfo(ctx).GetCurrentHistoryLength())
+}
+
+func (g *gate) enterInline(ctx workflow.Context) error {
+	fits := func() bool { return g.pending(ctx)+(g.inline+1)*inlineReserve <= inlineBudget }
+	for {
+		if err := g.enterWhen(ctx, func() bool { return !g.recording && (fits() || g.inline == 0) }); err != nil {
+			return err
+		}
+		if fits() {
+			g.inline++
+			return nil
+		}
+		g.recording = true
+		err := errand(ctx, RecordActivity).Get(ctx, nil)
+		g.recording, g.unrecorded = false, 0
+		g.leave(ctx)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (g *gate) leaveInline(ctx workflow.Context, size int) {
+	g.unrecorded = g.pending(ctx) + size + inlineOverhead
+	g.task = workflow.GetInfo(ctx).GetCurrentHistoryLength()
+	g.inline--
+	g.leave(ctx)
+}
+
+// pending is the size of the inline calls of the current workflow task.
+func (g *gate) pending(ctx workflow.Context) int {
+	if workflow.GetInfo(ctx).GetCurrentHistoryLength() != g.task {
+		return 0
+	}
+	return g.unrecorded
+}
+
+// hasRoom reports whether one more branch is worth starting.
+func (g *gate) hasRoom() bool {
+	return g.inFlight+g.queued+g.starting < flow.MaxInFlight && g.branches < maxBranches
+}
+
+// drained reports whether the run can continue as new now.
+func (g *gate) drained() bool { return g.closed && g.inFlight == 0 }

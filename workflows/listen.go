@@ -1,0 +1,135 @@
+package workflows
+
+import (
+	"cmp"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/workflows/queue"
+)
+
+const waitCall = "wait"
+
+// waitState is one wait while it is part of a run.
+type waitState struct {
+	trigger queue.Trigger
+	received
+	seen map[string]bool
+	err  error
+	// live is true from the wait's registration until it is settled.
+	live bool
+	lost bool
+}
+
+// received is what a wait remembers.
+type received struct {
+	Arrivals []flow.Arrival `json:"arrivals,omitempty"`
+	Checked  bool           `json:"checked,omitempty"`
+}
+
+func (w *waitState) accept(offer queue.Offer) {
+	w.Checked = w.Checked || offer.Checked
+	for _, arrival := range offer.Arrivals {
+		key := queue.Key(arrival)
+		if !w.seen[key] && (w.trigger.Stream || len(w.Arrivals) < w.trigger.Wants()) {
+			w.seen[key] = true
+			w.Arrivals = append(w.Arrivals, withPath(arrival))
+		}
+	}
+}
+
+func (w *waitState) fired() bool { return w.Checked || len(w.Arrivals) >= w.trigger.Wants() }
+
+func (w *waitState) result(trigger flow.Trigger) flow.Waited {
+	result := flow.Waited{Count: w.trigger.Before + len(w.Arrivals), Checked: w.Checked}
+	switch {
+	case len(w.Arrivals) == 0:
+	case trigger.Count == 0 && !w.trigger.Stream:
+		result.Arrival = &w.Arrivals[0]
+	case trigger.File != "":
+		result.Files = w.Arrivals
+	default:
+		result.Events = w.Arrivals
+	}
+	return result
+}
+
+// listen arms a single wait and returns when it has fired or been stopped.
+func (s *Step) listen(ctx workflow.Context, scope *Scope) error {
+	wait := s.wait
+	if err := s.describe(ctx, scope, &wait.trigger); err != nil {
+		return err
+	}
+	if outcome := s.record.call(waitCall); outcome.Done {
+		return recall(outcome, &wait.received)
+	}
+	wait.live, wait.seen = true, map[string]bool{}
+	s.run.mail.arm(ctx, wait)
+	if wait.trigger.File == "" && wait.trigger.Event == "" {
+		wait.err = s.awaitTime(ctx)
+	} else {
+		wait.err = workflow.Await(ctx, wait.fired)
+	}
+	if wait.err != nil {
+		wait.err = stopOf(ctx, s)
+	}
+	return wait.err
+}
+
+func (s *Step) awaitTime(ctx workflow.Context) error {
+	due := false
+	timer, cancel := workflow.WithCancel(ctx)
+	workflow.Go(timer, func(ctx workflow.Context) { due = sleepUntil(ctx, s.wait.trigger.Due, s.path) == nil })
+	err := workflow.Await(ctx, func() bool { return due || s.wait.Checked })
+	cancel()
+	return err
+}
+
+// describe fills in what the queues need to know of the wait.
+func (s *Step) describe(ctx workflow.Context, scope *Scope, trigger *queue.Trigger) error {
+	run, spec := s.run, s.shape.Trigger
+	trigger.Wait = queue.Wait{Run: run.id, Stage: s.path}
+	trigger.Flow, trigger.Attempt, trigger.Since = run.flow, len(run.state.Attempts), s.began()
+	trigger.File, trigger.Event, trigger.Count, trigger.From = spec.File, spec.Event, spec.Count, spec.From
+	trigger.Stream = s.shape.Kind == flow.KindStream
+	if spec.File == "" && spec.Event == "" {
+		trigger.Due = s.began().Add(spec.For)
+	}
+	root := s.cascadeRoot()
+	if root != s {
+		trigger.Root = root.path
+	}
+	if timed := cmp.Or(s.timed(), root.timed()); timed != nil {
+		trigger.Deadline = timed.began().Add(timed.shape.Timeout)
+	}
+	if s.shape.Has(flow.FuncCheck) {
+		trigger.StuckAfter = cmp.Or(spec.StuckAfter, flow.DefaultStuckAfter)
+		trigger.Check, _ = marshal(s.newCall(flow.FuncCheck, scope.data)) // all of it was JSON before
+	}
+	if err := s.Compute(ctx, scope, flow.FuncWhere, &trigger.Where); err != nil {
+		return err
+	}
+	if err := s.Compute(ctx, scope, flow.FuncKey, &trigger.Key); err != nil {
+		return err
+	}
+	if err := s.Compute(ctx, scope, flow.FuncTime, &trigger.Due); err != nil {
+		return err
+	}
+	return trigger.Validate()
+}
+
+func (s *Step) timed() *Step {
+	if s.shape.Timeout == 0 {
+		return nil
+	}
+	return s
+}
+
+func keysOf(arrivals []flow.Arrival) []string {
+	keys := make([]string, len(arrivals))
+	for i, arrival := range arrivals {
+		keys[i] = queue.Key(arrival)
+	}
+	return keys
+}

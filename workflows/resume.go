@@ -1,0 +1,95 @@
+package workflows
+
+import (
+	"slices"
+
+	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/workflows/values"
+)
+
+// stopTime is long enough for a stage to learn that its run is gone, and to be killed if it ignores that.
+const stopTime = HeartbeatTimeout
+
+// Resumption is a request for one more attempt of a closed run.
+type Resumption struct {
+	// Undo asks for the run to be undone. Otherwise it is retried.
+	Undo bool `json:"undo,omitempty"`
+	// Previous is how the closed attempt ended.
+	Previous flow.Attempt `json:"previous"`
+}
+
+// Resume returns the input of the next attempt. It changes nothing in the run.
+func (r *Run) Resume(request Resumption) (*Input, error) {
+	raw, err := marshal(r.input)
+	if err != nil {
+		return nil, err
+	}
+	next := &Input{}
+	if err := unmarshal(raw, next); err != nil {
+		return nil, err
+	}
+	state := next.State
+	state.Attempts, state.Waits, state.Full = append(state.Attempts, request.Previous), 0, false
+	if r.gate.inFlight > 0 {
+		state.NotBefore = request.Previous.Ended.Add(stopTime)
+	}
+	switch {
+	case request.Previous.Status == flow.Cancelled:
+		next.State = &State{Started: state.Started, Attempts: state.Attempts, Queued: state.Queued, Tokens: state.Tokens}
+	case request.Undo || request.Previous.Status == flow.CancellationFailed:
+		state.Cancelled = state.Cancelled || request.Undo
+		r.root.forgetFailedUndos(state.Root)
+	case !state.Cancelled:
+		r.root.forgetFailure(state, state.Root)
+	}
+	return next, nil
+}
+
+// forgetFailure clears from a copy of the step's record whatever must happen again for the run to go on.
+func (s *Step) forgetFailure(state *State, kept *record) {
+	switch {
+	case s.undoing || s.status == flow.CancellationFailed:
+		s.forgetFailedUndos(kept)
+	case s.status.Succeeded() && s.parent != nil, s.status == flow.Skipped && kept.Began != 0:
+	case s.status == flow.Cancelled || s.status == flow.CancellationIgnored:
+		s.restart(state, kept, kept.Round+1)
+	case s.shape.Kind == flow.KindWait || s.status == flow.Skipped:
+		// A wait that did not end has given its arrivals back, so all of it begins again.
+		s.restart(state, kept, kept.Round)
+	default:
+		kept.Began, kept.Ended, kept.Hooks = 0, 0, nil
+		for _, name := range values.Keys(kept.Calls) {
+			if call := kept.Calls[name]; call.Fault != nil || name == MethodExecute || name == verifyCall {
+				delete(kept.Calls, name)
+			}
+		}
+		for i, child := range s.children {
+			child.forgetFailure(state, kept.Children[i])
+		}
+	}
+}
+
+// restart empties a copy of the step's record. The queues offer its waits the same arrivals again.
+func (s *Step) restart(state *State, kept *record, round int) {
+	*kept = record{Round: round}
+	s.walk(func(step *Step) bool {
+		if step.wait != nil {
+			state.forget(step.path)
+		}
+		return true
+	})
+}
+
+// forgetFailedUndos clears from a copy of the step's record the cancels that failed, and the hooks that said so.
+func (s *Step) forgetFailedUndos(kept *record) {
+	if call := kept.Calls[MethodCancel]; call != nil && call.Fault != nil {
+		delete(kept.Calls, MethodCancel)
+	}
+	delete(kept.Hooks, flow.HookCancelError)
+	if slices.ContainsFunc(s.hooks, func(hook *Step) bool { return hook.hook == flow.HookCancel && hook.fault != nil }) {
+		delete(kept.Hooks, flow.HookCancel)
+	}
+	for i, child := range s.children {
+		child.forgetFailedUndos(kept.Children[i])
+	}
+}
