@@ -73,3 +73,19 @@ func IDs(deliveries []flow.Delivery) []string {
 	}
 	return ids
 }
+
+// LeftOver is for implementations of Scan. It gives watchers in other processes a head start on
+// the items, again for as long as they make headway, and returns those that remain.
+func LeftOver[T any](ctx context.Context, headStart time.Duration, items []T, remaining func([]T) ([]T, error)) ([]T, error) {
+	for before := -1; len(items) > 0 && len(items) != before; {
+		if !Sleep(ctx, headStart) {
+			return nil, ctx.Err()
+		}
+		before = len(items)
+		var err error
+		if items, err = remaining(items); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}

@@ -55,18 +55,13 @@ func (s *Source) leftOver(ctx context.Context, files []candidate, refused func(s
 		}
 		return !atRest
 	}
+	files = slices.DeleteFunc(files, gone)
 	var quiet time.Duration
 	for _, file := range files {
 		quiet = max(quiet, file.quiet)
 	}
-	for files = slices.DeleteFunc(files, gone); len(files) > 0; quiet = 0 {
-		if !queueadapter.Sleep(ctx, quiet+headStart) {
-			return nil, ctx.Err()
-		}
-		before := len(files)
-		if files = slices.DeleteFunc(files, gone); len(files) == before {
-			break
-		}
-	}
-	return files, nil
+	queueadapter.Sleep(ctx, quiet)
+	return queueadapter.LeftOver(ctx, headStart, files, func(files []candidate) ([]candidate, error) {
+		return slices.DeleteFunc(files, gone), nil
+	})
 }
