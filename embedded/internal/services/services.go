@@ -20,6 +20,7 @@ import (
 	"go.temporal.io/server/common/log"
 	"go.temporal.io/server/common/membership/static"
 	"go.temporal.io/server/common/metrics"
+	"go.temporal.io/server/common/persistence"
 	"go.temporal.io/server/common/persistence/serialization"
 	"go.temporal.io/server/common/primitives"
 	"go.temporal.io/server/common/resource"
@@ -110,7 +111,10 @@ func (s *Services) start(ctx context.Context) error {
 		app    *fx.App
 	}{
 		{name: primitives.MatchingService, module: matching.Module},
-		{name: primitives.HistoryService, module: fx.Options(history.QueueModule, history.Module, replication.Module, fx.Decorate(s.cfg.Store.JoinWrites, newNotifier))},
+		{name: primitives.HistoryService, module: fx.Options(
+			history.QueueModule, history.Module, replication.Module,
+			fx.Decorate(s.cfg.Store.JoinWrites, newNotifier, noReplicationCache),
+		)},
 		{name: primitives.FrontendService, module: fx.Options(frontend.Module, fx.Supply([]grpc.UnaryServerInterceptor(nil)))},
 	}
 	var building errgroup.Group
@@ -135,6 +139,9 @@ func (s *Services) start(ctx context.Context) error {
 	s.stopWorker = s.startWorkerLater()
 	return nil
 }
+
+// noReplicationCache keeps recent events from being held in memory for other clusters.
+func noReplicationCache() persistence.XDCCache { return nil }
 
 // configure does the part of temporal.NewServer that comes before the services. It leaves out the
 // profiler's port and the export of traces.

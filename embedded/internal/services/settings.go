@@ -35,16 +35,13 @@ func differences() map[dc.Key]any {
 		dc.ReplicationProcessorSchedulerWorkerCount.Key():            1,
 		dc.ReplicationLowPriorityProcessorSchedulerWorkerCount.Key(): 1,
 
-		// Bookkeeping for replication, load shedding and billing.
-		dc.EnableTransitionHistory.Key():                   false,
-		dc.ExternalPayloadsEnabled.Key():                   false,
-		dc.HistoryHealthSignalMetricsEnabled.Key():         false,
-		dc.PersistenceHealthSignalMetricsEnabled.Key():     false,
-		dc.PersistenceHealthSignalAggregationEnabled.Key(): false,
+		// Memory goes back to the system after a burst of runs.
+		dc.HistoryCacheHostLevelMaxSize.Key(): 8192,
+		dc.HistoryCacheTTL.Key():              2 * time.Minute,
+		dc.HistoryCacheBackgroundEvict.Key():  dc.CacheBackgroundEvictSettings{Enabled: true, LoopInterval: 30 * time.Second, MaxEntryPerCall: 1024},
 
-		// Events are decoded once, by the frontend.
-		dc.SendRawHistoryBetweenInternalServices.Key(): true,
-		dc.SendRawHistoryBytesToMatchingService.Key():  true,
+		// This walks every payload of every event, to count those kept outside Temporal.
+		dc.ExternalPayloadsEnabled.Key(): false,
 
 		// History closes children itself, without a system workflow.
 		dc.EnableParentClosePolicyWorker.Key(): false,

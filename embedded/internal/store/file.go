@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -57,6 +58,14 @@ func dataSource(path, options string) string {
 }
 
 func openFile(path, options string, logger *slog.Logger) (*file, error) {
+	// SQLite would open a read-only file and fail later, without naming the cause.
+	probe, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := probe.Close(); err != nil {
+		return nil, err
+	}
 	conn, err := (&sqlite.Driver{}).Open(dataSource(path, options))
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
