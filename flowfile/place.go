@@ -93,6 +93,34 @@ func (p place) faultIn(part string, offset int, hint, format string, args ...any
 	found.faulty[p.node] = true
 }
 
+// check reports err, if there is one, and says whether all is well.
+func (p place) check(err error) bool {
+	if err != nil {
+		p.fault("", "%v", err)
+	}
+	return err == nil
+}
+
+// refuse reports each of keys that the mapping has. The reason follows the key's name.
+func (p place) refuse(hint, reason string, keys ...string) {
+	for _, key := range keys {
+		if p.has(key) {
+			p.key(key).fault(hint, "%s %s", key, reason)
+		}
+	}
+}
+
+// oneOf returns the one of keys that the mapping has. What it is for is named in the message.
+func (p place) oneOf(what string, keys ...string) string {
+	present := p.present(keys...)
+	if len(present) == 0 {
+		p.fault("", "%s needs one of: %s", what, strings.Join(keys, ", "))
+		return ""
+	}
+	p.refuse("keep one of them", "cannot stand beside "+present[0], present[1:]...)
+	return present[0]
+}
+
 func (p place) warn(hint, format string, args ...any) {
 	if found := p.doc.findings; len(found.warnings) < MaxProblems {
 		warning := p.doc.problem(p.node.Line, p.node.Column, hint, fmt.Sprintf(format, args...))
