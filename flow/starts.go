@@ -21,7 +21,8 @@ type Schedule struct {
 	TimeZone string
 	// Overlap defaults to OverlapAllow.
 	Overlap Overlap
-	// CatchUp is how late a start that was missed while the server was down is still made. The default is 24 hours.
+	// CatchUp is how late a start that was missed while the server was down is still made.
+	// The default makes up for the latest one: it is the time between two starts, up to 24 hours.
 	CatchUp time.Duration
 }
 

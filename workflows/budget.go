@@ -17,6 +17,14 @@ const (
 	abridgedMessage = 60
 )
 
+// Weight is at least what a shape adds to the compressed state.
+func Weight(shape *flow.Shape) (weight int) {
+	shape.Walk(func(node *flow.Shape) {
+		weight += recordWeight + len(node.ID) + len(node.Config) + len(node.Trigger.File) + flow.Changes{Set: node.Params}.Size()
+	})
+	return weight
+}
+
 func (r *Run) newRecord(id string) *record {
 	r.state.Bound += recordWeight + len(id)
 	return &record{}

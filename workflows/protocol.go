@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/sluiceflow/sluice/flow"
@@ -66,6 +67,8 @@ type Definition struct {
 	Version string `json:"version,omitempty"`
 	// Indexed is true where the namespace has the status search attribute.
 	Indexed bool `json:"indexed,omitempty"`
+	// HistoryLength replaces the number of events after which the run continues as new. Tests lower it.
+	HistoryLength int `json:"history_length,omitempty"`
 }
 
 // Input starts a run, or continues one.
@@ -107,6 +110,9 @@ type Call struct {
 	// Later is the newest data, from which a cancel gets the keys that were added since its stage.
 	Later values.View `json:"later,omitzero"`
 }
+
+// StageID is the id of the node that the call is for.
+func (c *Call) StageID() string { return c.Path[strings.LastIndexAny(c.Path, "/:")+1:] }
 
 // Result is how one attempt of a [Call] ended.
 type Result struct {

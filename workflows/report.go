@@ -102,3 +102,6 @@ func pendingReports(shapes []*flow.Shape) []*flow.StageReport {
 	}
 	return reports
 }
+
+// UnknownKind names a kind of node that the run reached and the interpreter lacks, if there was one.
+func (r *Run) UnknownKind() string { return r.unknownKind }

@@ -26,9 +26,12 @@ type Interpreter struct {
 	Share func(*values.Layer)
 	// Observe is given each run as it begins, so that whoever replays a history can read it afterwards.
 	Observe func(*Run)
-	// HistoryLength replaces the number of events after which a run continues as new. Tests lower it.
-	HistoryLength int
+	// Ended is given the report of each run that ends here, but not again in a replay.
+	Ended func(*flow.Report)
 }
+
+// Knows reports whether the interpreter can run nodes of the named kind.
+func (in *Interpreter) Knows(kind string) bool { return in.kind(kind) != nil }
 
 func (in *Interpreter) kind(name string) Kind {
 	switch name {
@@ -68,7 +71,8 @@ type Run struct {
 	// planned counts the steps of the shape and of the dynamic stages so far.
 	planned int
 	// undoAll is set when the run is undone whatever the strategies say.
-	undoAll bool
+	undoAll     bool
+	unknownKind string
 	// changed lists the run's files whose writers went on after they were taken.
 	changed []string
 	ended   time.Time
@@ -123,12 +127,15 @@ func (r *Run) plant(shape *flow.Shape) {
 		strategy: cmp.Or(shape.Strategy, flow.CancelOnError), maxOutput: flow.MaxParallelOutput, status: flow.InProgress,
 	}
 	r.planned = 0
+	if r.state.Root.Began == 0 {
+		r.state.Bound += Weight(shape)
+	}
 	shape.Walk(func(*flow.Shape) { r.planned++ })
 }
 
 // softEvents is the history length at which the run continues as new when that holds nothing up.
 // Doing so costs in step with the number of stages, so a long flow does it less often.
-func (r *Run) softEvents() int { return cmp.Or(r.interpreter.HistoryLength, 3_000+r.planned/2) }
+func (r *Run) softEvents() int { return cmp.Or(r.input.HistoryLength, 3_000+r.planned/2) }
 
 func (r *Run) answerQueries(ctx workflow.Context) error {
 	return cmp.Or(
@@ -212,6 +219,9 @@ func (r *Run) define(ctx workflow.Context) error {
 // in the failure's details, where a client reads it without a worker.
 func (r *Run) close(ctx workflow.Context) (*flow.Report, error) {
 	report := r.Report()
+	if r.interpreter.Ended != nil && !workflow.IsReplaying(ctx) {
+		r.interpreter.Ended(report)
+	}
 	metrics := workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"flow": r.flow, "status": string(report.Status)})
 	metrics.Counter("sluice_runs").Inc(1)
 	metrics.Timer("sluice_run_duration").Record(report.Ended.Sub(report.Started))

@@ -143,6 +143,7 @@ func (s *Step) Execute(ctx workflow.Context, scope *Scope) error {
 // prepare settles the step's condition and parameters.
 func (s *Step) prepare(ctx workflow.Context, scope *Scope) (wanted bool, err error) {
 	if s.kind() == nil {
+		s.run.unknownKind = s.shape.Kind
 		return false, newFault(s, flow.FailureError, "the worker knows no node kind %q", s.shape.Kind)
 	}
 	wanted = true

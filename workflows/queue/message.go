@@ -34,8 +34,6 @@ type Message struct {
 	Changed string   `json:"changed,omitempty"`
 	Requeue *Requeue `json:"requeue,omitempty"`
 	Resend  *Wait    `json:"resend,omitempty"`
-	// Audited says that the store has been searched for files without a record.
-	Audited bool `json:"audited,omitempty"`
 }
 
 // The default lifespans and windows.
@@ -52,6 +50,8 @@ type Settings struct {
 	Routes        []flow.Route  `json:"routes"`
 	WaitLifespan  time.Duration `json:"wait_lifespan,omitempty"`
 	ErrorLifespan time.Duration `json:"error_lifespan,omitempty"`
+	// HistoryLength replaces the number of events after which the workflow continues as new. Tests lower it.
+	HistoryLength int `json:"history_length,omitempty"`
 }
 
 // Wait names one registration of one wait.

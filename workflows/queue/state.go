@@ -48,7 +48,8 @@ type Summary struct {
 	Seq      int64     `json:"seq,omitempty"`
 	// Horizon is the arrival time of the newest file whose record has been dropped on purpose.
 	Horizon time.Time `json:"horizon,omitzero"`
-	Audited bool      `json:"audited,omitempty"`
+	// Born is when the queues got their first message. A file from before then belongs to queues that were lost.
+	Born time.Time `json:"born,omitzero"`
 	// Archives name the pages that hold the records of arrivals that were consumed for good.
 	Archives []Archive `json:"archives,omitempty"`
 }
@@ -100,6 +101,7 @@ func (s *State) Apply(now time.Time, messages []Message) {
 	if now.After(s.Now) {
 		s.Now = now.UTC()
 	}
+	s.Born = cmp.Or(s.Born, s.Now)
 	for _, message := range messages {
 		if message.Settings != nil {
 			s.Settings, s.router = message.Settings, newRouter(message.Settings)
@@ -139,8 +141,6 @@ func (s *State) apply(m Message) {
 		s.requeue(*m.Requeue)
 	case m.Resend != nil:
 		s.resend(*m.Resend)
-	case m.Audited:
-		s.Audited = true
 	}
 }
 
@@ -165,12 +165,14 @@ func (s *State) outlive(state flow.ArrivalState, lifespan time.Duration, end fun
 	}
 }
 
+func (s *State) settings() *Settings { return cmp.Or(s.Settings, &Settings{}) }
+
 func (s *State) waitLifespan() time.Duration {
-	return cmp.Or(cmp.Or(s.Settings, &Settings{}).WaitLifespan, DefaultWaitLifespan)
+	return cmp.Or(s.settings().WaitLifespan, DefaultWaitLifespan)
 }
 
 func (s *State) errorLifespan() time.Duration {
-	return cmp.Or(cmp.Or(s.Settings, &Settings{}).ErrorLifespan, DefaultErrorLifespan)
+	return cmp.Or(s.settings().ErrorLifespan, DefaultErrorLifespan)
 }
 
 const maxStory = 10
@@ -269,3 +271,6 @@ func (a *Armed) compare(other *Armed) int {
 func inOrder[T ordered[T]](items map[string]T) []T {
 	return slices.SortedFunc(maps.Values(items), T.compare)
 }
+
+// HasDropped reports whether a stored file that has no entry is old enough to have had one that was dropped or archived.
+func (s *State) HasDropped(file flow.Arrival) bool { return !file.Added.After(s.Horizon) }

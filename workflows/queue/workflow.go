@@ -83,12 +83,6 @@ const (
 	maxBacklog    = 1 << 20
 )
 
-// Host runs the queues as a workflow.
-type Host struct {
-	// HistoryLength replaces the number of events after which the workflow continues as new. Tests lower it.
-	HistoryLength int
-}
-
 type hosted struct {
 	state *State
 	// received holds the batches that no saved state is known to cover, of which the first applied are in state.
@@ -101,7 +95,7 @@ type hosted struct {
 
 // Workflow keeps the queues. It goes on with its work while an activity saves
 // the state, and then continues as new with the messages that came meanwhile.
-func (h Host) Workflow(ctx workflow.Context, input Input) error {
+func Workflow(ctx workflow.Context, input Input) error {
 	// Cancelling the queues from the Web UI would only lose time, so it does nothing.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	queues := &hosted{}
@@ -115,8 +109,9 @@ func (h Host) Workflow(ctx workflow.Context, input Input) error {
 	info := workflow.GetInfo(ctx)
 	baseEvents, baseBytes := info.GetCurrentHistoryLength(), info.GetCurrentHistorySize()
 	// Saving costs in step with the number of records, so large queues do it less often.
-	events := cmp.Or(h.HistoryLength, min(2_000+len(queues.state.entries)/5, 20_000))
+	usual := min(2_000+len(queues.state.entries)/5, 20_000)
 	err := workflow.Await(ctx, func() bool {
+		events := cmp.Or(queues.state.settings().HistoryLength, usual)
 		return info.GetCurrentHistoryLength()-baseEvents > events || info.GetCurrentHistorySize()-baseBytes > maxGrowth || queues.signals > maxSignals
 	})
 	if err != nil {

@@ -1,0 +1,88 @@
+package activities
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+
+	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/filepaths"
+	"github.com/sluiceflow/sluice/store"
+)
+
+// loans gives one attempt local paths for the files that it reads of, and takes them back at its end.
+type loans struct {
+	ctx   context.Context
+	store store.Store
+
+	mu       sync.Mutex
+	paths    map[string]string
+	releases []func()
+	failed   error
+}
+
+func (l *loans) lend(id, name string) (string, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if path, lent := l.paths[id]; lent {
+		return path, nil
+	}
+	if l.store == nil {
+		return "", fmt.Errorf("open file %s: this worker has no store", name)
+	}
+	path, release, err := l.store.Lend(l.ctx, id, name)
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) && l.ctx.Err() == nil {
+			l.failed = err
+		}
+		return "", err
+	}
+	if l.paths == nil {
+		l.paths = map[string]string{}
+	}
+	l.paths[id], l.releases = path, append(l.releases, release)
+	return path, nil
+}
+
+// trouble returns the error of a store that could not be reached, which is no fault of the stage's.
+func (l *loans) trouble() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failed
+}
+
+func (l *loans) release() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, release := range l.releases {
+		release()
+	}
+}
+
+func (l *loans) over(source flow.Source) flow.Source { return lending{source, l} }
+
+type lending struct {
+	source flow.Source
+	loans  *loans
+}
+
+func (l lending) Get(key string) (json.RawMessage, error) {
+	value, err := l.source.Get(key)
+	if err != nil {
+		return nil, err
+	}
+	return filepaths.Resolve(value, l.loans.lend)
+}
+
+func (l lending) All() (flow.Data, error) {
+	all, err := l.source.All()
+	for key, value := range all {
+		if all[key], err = filepaths.Resolve(value, l.loans.lend); err != nil {
+			return nil, err
+		}
+	}
+	return all, err
+}

@@ -1,0 +1,186 @@
+// Package activities holds the side effects of a run: calling a stage's code,
+// lending it files, and carrying messages between runs and the queues.
+package activities
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"path"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/sluiceflow/sluice/activities/stagelog"
+	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/names"
+	"github.com/sluiceflow/sluice/store"
+	"github.com/sluiceflow/sluice/workflows"
+)
+
+// Stages runs the calls that runs make.
+type Stages struct {
+	Project names.Project
+	// Catalogs yields the flows in which a call's code is looked for, best first.
+	Catalogs func(ctx context.Context, call *workflows.Call) iter.Seq2[*flow.Catalog, error]
+	Layers   *Layers
+	// Heartbeat tells Temporal that the activity of ctx is alive.
+	Heartbeat func(ctx context.Context) error
+	// Store holds files and logs. Without one, stages get no files and their output is dropped.
+	Store   store.Store
+	Logger  *slog.Logger
+	Metrics client.MetricsHandler
+	// Intercept, if set, can answer a call in place of its code. The test kit uses it.
+	Intercept func(call workflows.Call, code *flow.Code) *flow.Code
+
+	running atomic.Int64
+}
+
+// Activity is the dynamic activity, which lets each stage have its own activity type.
+// A stage's failure fails the activity, for the Web UI to show, and carries the result.
+func (s *Stages) Activity(ctx context.Context, args converter.EncodedValues) (workflows.Result, error) {
+	var call workflows.Call
+	if err := args.Get(&call); err != nil {
+		return workflows.Result{}, fmt.Errorf("read call: %w", err)
+	}
+	ctx, stop := s.keepAlive(ctx)
+	defer stop()
+	result, err := s.call(ctx, call, int(activity.GetInfo(ctx).Attempt)-1)
+	if err != nil || result.Failure == nil {
+		return result, err
+	}
+	return workflows.Result{}, temporal.NewApplicationErrorWithOptions(result.Failure.Message, result.Failure.Type, temporal.ApplicationErrorOptions{
+		NonRetryable: true, Details: []any{result},
+	})
+}
+
+// Inline is the local activity of inline stages and of computations.
+func (s *Stages) Inline(ctx context.Context, call workflows.Call) (workflows.Result, error) {
+	return s.call(ctx, call, 0)
+}
+
+// Check runs a wait's check for the sweep.
+func (s *Stages) Check(ctx context.Context, call workflows.Call) (holds bool, err error) {
+	result, err := s.call(ctx, call, 0)
+	if err == nil && result.Failure != nil {
+		err = result.Failure
+	}
+	return string(result.Value) == "true", err
+}
+
+// call makes one attempt. An error means that the stage had no fair try, and is to be run again.
+func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (workflows.Result, error) {
+	began := time.Now()
+	a := &attempt{call: call, logger: s.Logger}
+	if err := s.find(ctx, a); err != nil {
+		var missing *flow.Failure
+		if errors.As(err, &missing) {
+			return workflows.Result{Failure: missing}, nil
+		}
+		return workflows.Result{}, s.delay(call, err)
+	}
+	loans := &loans{ctx: ctx, store: s.Store}
+	defer loans.release()
+	params, data, err := s.Layers.sources(ctx, call)
+	if err != nil {
+		return workflows.Result{}, s.delay(call, err)
+	}
+	info := infoOf(call, cutOff)
+	info.Logger = s.Logger.With("run", call.Run, "stage", call.Path)
+	// A check runs on every sweep, and would fill the store with its output.
+	if s.Store != nil && !info.Sweep {
+		log := stagelog.NewWriter(s.Store, s.Project.WorkflowID(call.Run), stagelog.Attempt{
+			Stage: call.Path, Method: call.Method, Round: call.Round, Attempt: info.Attempt, Started: began,
+		})
+		defer a.closeLog(log)
+		info.Log = log
+	}
+	a.ctx, a.logger = flow.NewContext(ctx, info, loans.over(params), loans.over(data)), info.Logger
+	a.unfair = func() error { return cmp.Or(loans.trouble(), abandoned(ctx)) }
+
+	result, err := a.run()
+	if err != nil {
+		return result, s.delay(call, err)
+	}
+	result.CutOff = cutOff
+	s.count(call, result, time.Since(began))
+	return result, nil
+}
+
+func (s *Stages) delay(call workflows.Call, cause error) error {
+	if !errors.Is(cause, context.Canceled) {
+		s.Logger.Warn("the stage will be run again", "run", call.Run, "stage", call.Path, "cause", cause)
+	}
+	// Temporal takes an error that wraps a cancellation for a cancelled activity.
+	return errors.New(cause.Error())
+}
+
+// find looks up the call's code by name. Nothing in a call can supply code.
+func (s *Stages) find(ctx context.Context, a *attempt) error {
+	for catalog, err := range s.Catalogs(ctx, &a.call) {
+		if err != nil {
+			return err
+		}
+		if code := catalog.Code(a.call.Ref); code != nil && hasMethod(code, a.call.Method) {
+			if a.code, a.catalog = code, catalog; s.Intercept != nil {
+				a.code = s.Intercept(a.call, code)
+			}
+			return nil
+		}
+	}
+	return &flow.Failure{
+		Type:    "NotRegistered",
+		Message: fmt.Sprintf("the %s of stage %s is not registered on this worker; put it back, then retry the run", a.call.Method, a.call.Ref),
+	}
+}
+
+func hasMethod(code *flow.Code, method string) bool {
+	switch method {
+	case workflows.MethodExecute:
+		return code.Execute != nil
+	case workflows.MethodCancel:
+		return code.Cancel != nil
+	default:
+		return code.Funcs[method] != nil
+	}
+}
+
+func infoOf(call workflows.Call, cutOff int) flow.Info {
+	started := call.Started
+	if zone, err := time.LoadLocation(call.TimeZone); err == nil {
+		started = started.In(zone)
+	}
+	return flow.Info{
+		RunID: call.Run, Flow: call.Flow, FlowID: path.Join(call.Flow, call.Within), Stage: call.StageID(), Path: call.Path,
+		Attempt: call.Tried + cutOff + 1, Key: call.Key, Started: started, Sweep: call.Method == flow.FuncCheck,
+	}
+}
+
+func (s *Stages) count(call workflows.Call, result workflows.Result, took time.Duration) {
+	status, failed := flow.Success, result.Failure != nil
+	switch {
+	case s.Metrics == nil:
+		return
+	case call.Method == workflows.MethodCancel && failed:
+		status = flow.CancellationFailed
+	case call.Method == workflows.MethodCancel:
+		status = flow.Cancelled
+	case call.Method != workflows.MethodExecute:
+		return
+	case failed:
+		status = flow.Failed
+	case result.Recovered:
+		status = flow.Recovered
+	}
+	metrics := s.Metrics.WithTags(map[string]string{"flow": call.Flow, "stage": strings.TrimPrefix(call.Ref, call.Flow+"/"), "status": string(status)})
+	metrics.Counter("sluice_stages").Inc(1)
+	metrics.Timer("sluice_stage_duration").Record(took)
+}

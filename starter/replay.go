@@ -1,0 +1,94 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+	workflowpb "go.temporal.io/api/workflow/v1"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/sluiceflow/sluice/internal/history"
+	"github.com/sluiceflow/sluice/workflows"
+)
+
+const queryTimeout = 10 * time.Second
+
+// inspect asks a question of a run by replaying its history here, which needs no
+// worker and executes nothing. Only a run that this program cannot replay, such
+// as one with a kind of node that it lacks, is asked with the query of that name.
+func inspect[T any](ctx context.Context, e *Engine, execution *workflowpb.WorkflowExecutionInfo, ask func(*workflows.Run) (T, error), query string, args ...any) (answer T, err error) {
+	workflowID, runID := execution.GetExecution().GetWorkflowId(), execution.GetExecution().GetRunId()
+	events, err := history.Fetch(ctx, e.client, workflowID, runID)
+	if err != nil {
+		return answer, fmt.Errorf("read run %s: %w", e.project.RunID(workflowID), err)
+	}
+	run, replayErr := e.replay(workflow.Execution{ID: workflowID, RunID: runID}, events)
+	if replayErr == nil {
+		return ask(run)
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	encoded, err := e.client.QueryWorkflow(ctx, workflowID, runID, query, args...)
+	if err != nil {
+		return answer, fmt.Errorf("read run %s: %v, and no worker answered for it: %v", e.project.RunID(workflowID), replayErr, err)
+	}
+	err = encoded.Get(&answer)
+	return answer, err
+}
+
+func (e *Engine) replay(execution workflow.Execution, events []*historypb.HistoryEvent) (run *workflows.Run, err error) {
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{
+		DataConverter: e.config.Temporal.DataConverter, DisableDeadlockDetection: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	interpreter := &workflows.Interpreter{Kinds: e.config.Kinds, Observe: func(observed *workflows.Run) { run = observed }}
+	replayer.RegisterDynamicWorkflow(interpreter.Workflow, workflow.DynamicRegisterOptions{})
+	err = replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		&historypb.History{Events: upToNow(events)}, worker.ReplayWorkflowHistoryOptions{OriginalExecution: execution})
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("this program cannot replay it: %w", err)
+	case run == nil:
+		return nil, errors.New("it is not a run of Sluice")
+	case run.UnknownKind() != "":
+		return nil, fmt.Errorf("this program does not know its node kind %q", run.UnknownKind())
+	}
+	return run, nil
+}
+
+// upToNow ends an open or terminated history with a workflow task, so that the replay also sees the last events.
+func upToNow(events []*historypb.HistoryEvent) []*historypb.HistoryEvent {
+	switch last := events[len(events)-1]; last.GetEventType() {
+	case enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED,
+		enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW:
+		return events
+	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
+		return withTask(events[:len(events)-1], last.GetEventTime())
+	default:
+		return withTask(events, last.GetEventTime())
+	}
+}
+
+func withTask(events []*historypb.HistoryEvent, now *timestamppb.Timestamp) []*historypb.HistoryEvent {
+	next := int64(len(events)) + 1
+	return append(slices.Clip(events),
+		&historypb.HistoryEvent{
+			EventId: next, EventTime: now, EventType: enumspb.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED,
+			Attributes: &historypb.HistoryEvent_WorkflowTaskScheduledEventAttributes{WorkflowTaskScheduledEventAttributes: &historypb.WorkflowTaskScheduledEventAttributes{}},
+		},
+		&historypb.HistoryEvent{
+			EventId: next + 1, EventTime: now, EventType: enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED,
+			Attributes: &historypb.HistoryEvent_WorkflowTaskStartedEventAttributes{WorkflowTaskStartedEventAttributes: &historypb.WorkflowTaskStartedEventAttributes{ScheduledEventId: next}},
+		})
+}
