@@ -73,8 +73,9 @@ func startHost(ctx context.Context, f folder, cfg Config) (_ *host, err error) {
 
 	serverKeys := keys.Clone()
 	serverKeys.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if strings.HasSuffix(hello.ServerName, hostDomain) && hello.ServerName != self.Name {
-			return nil, errors.New("the client wants another host")
+		// A client that fails here dials again at once. After a failure in gRPC it would back off.
+		if h.services.Stopping() || strings.HasSuffix(hello.ServerName, hostDomain) && hello.ServerName != self.Name {
+			return nil, errors.New("the client needs another host")
 		}
 		return nil, nil
 	}

@@ -183,7 +183,7 @@ func (s *Server) ClientOptions() client.Options {
 }
 
 func (s *Server) dialOptions() []grpc.DialOption {
-	return []grpc.DialOption{grpc.WithContextDialer(s.dial), grpc.WithChainUnaryInterceptor(s.callDirectly)}
+	return []grpc.DialOption{grpc.WithContextDialer(s.dial), grpc.WithChainUnaryInterceptor(s.call)}
 }
 
 // dial waits for a host, so that gRPC holds calls back during a hand-over and does not back off.
@@ -200,13 +200,21 @@ func (s *Server) dial(ctx context.Context, _ string) (net.Conn, error) {
 	return nil, errors.New("the embedded server is closed")
 }
 
-func (s *Server) callDirectly(
+// call skips the connection while this process hosts. It repeats a call that a stopping host
+// turned away, sooner than the SDK's back-off would.
+func (s *Server) call(
 	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoker grpc.UnaryInvoker, options ...grpc.CallOption,
-) error {
-	if h := s.host.Load(); h != nil {
-		return h.services.Frontend().Call(ctx, method, request, reply, conn, invoker, options...)
+) (err error) {
+	for {
+		if h := s.host.Load(); h != nil {
+			err = h.services.Frontend().Call(ctx, method, request, reply, conn, invoker, options...)
+		} else {
+			err = invoker(ctx, method, request, reply, conn, options...)
+		}
+		if !errors.Is(err, services.ErrStopping) || !sleep(ctx, retryInterval) {
+			return err
+		}
 	}
-	return invoker(ctx, method, request, reply, conn, options...)
 }
 
 // hostPort is the address of the latest host.

@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"net"
 	"os"
@@ -222,6 +223,31 @@ func TestKilledHostLeavesNothingUndone(t *testing.T) {
 	requireGreeting(t, queued)
 	require.True(t, s.Hosting())
 	requireCount(t, c, "ExecutionStatus != 'Running'", 4)
+}
+
+func TestFirstListAfterAKillIsUpToDate(t *testing.T) {
+	dir := t.TempDir()
+	p := spawn(t, dir)
+	p.expect(t, "ready")
+	joined := open(t, Config{Dir: dir})
+	c := connect(t, joined.ClientOptions())
+	joined.end() // no taking over
+	// While another connection holds the file, the host cannot write to the list.
+	list, err := sql.Open("sqlite", filepath.Join(folder(dir).serverDir(), "visibility.db"))
+	require.NoError(t, err)
+	_, err = list.Exec("PRAGMA busy_timeout = 60000; BEGIN IMMEDIATE")
+	require.NoError(t, err)
+	const runs = 20
+	for i := range runs {
+		require.NoError(t, c.TerminateWorkflow(deadline(t), start(t, c, fmt.Sprint(i), waitForGo).GetID(), "", ""))
+	}
+	p.kill()
+	require.NoError(t, list.Close())
+
+	closed, err := connect(t, open(t, Config{Dir: dir}).ClientOptions()).CountWorkflow(deadline(t),
+		&workflowservice.CountWorkflowExecutionsRequest{Query: "ExecutionStatus = 'Terminated'"})
+	require.NoError(t, err)
+	require.EqualValues(t, runs, closed.Count)
 }
 
 func TestKillDuringFirstStart(t *testing.T) {

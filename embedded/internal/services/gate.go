@@ -15,6 +15,9 @@ import (
 // drainTimeout is how long a call that is not a long poll may hold up a stop.
 const drainTimeout = 250 * time.Millisecond
 
+// ErrStopping answers the calls that a stopping server leaves to the next host.
+var ErrStopping = status.Error(codes.Unavailable, "the embedded server is stopping")
+
 // gate sees every call to the frontend. Closing it sends callers to the next host with an error
 // that they retry, and without the second that Temporal grants each long poll.
 type gate struct {
@@ -41,7 +44,7 @@ func (g *gate) close() {
 
 func (g *gate) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	if !g.calls.TryRLock() {
-		return nil, stopping()
+		return nil, ErrStopping
 	}
 	defer g.calls.RUnlock()
 
@@ -62,9 +65,7 @@ func (g *gate) intercept(ctx context.Context, request any, info *grpc.UnaryServe
 
 	response, err := handler(ctx, request)
 	if err != nil && end.Err() != nil {
-		return nil, stopping()
+		return nil, ErrStopping
 	}
 	return response, err
 }
-
-func stopping() error { return status.Error(codes.Unavailable, "the embedded server is stopping") }

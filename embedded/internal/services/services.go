@@ -42,6 +42,9 @@ const (
 	// Namespace is the namespace that Start provides.
 	Namespace   = "default"
 	clusterName = "active"
+
+	// listTimeout bounds the part of a start that is spent on the list of runs.
+	listTimeout = time.Second
 )
 
 // Config describes the services. All fields are required, except SearchAttributes.
@@ -85,6 +88,9 @@ func Start(ctx context.Context, cfg Config) (*Services, error) {
 
 // Frontend is where clients connect.
 func (s *Services) Frontend() *link.Endpoint { return s.network.endpoints[primitives.FrontendService] }
+
+// Stopping reports whether calls are being turned away with ErrStopping.
+func (s *Services) Stopping() bool { return s.network.gate.closing.Err() != nil }
 
 // Stop lets the calls in progress finish, and stops the services.
 func (s *Services) Stop() error {
@@ -134,6 +140,9 @@ func (s *Services) start(ctx context.Context) error {
 		s.started = append(s.started, service.app)
 	}
 	if err := s.awaitFrontend(ctx); err != nil {
+		return err
+	}
+	if err := s.awaitList(ctx); err != nil {
 		return err
 	}
 	s.stopWorker = s.startWorkerLater()
@@ -222,4 +231,15 @@ func (s *Services) awaitFrontend(ctx context.Context) error {
 		}
 		time.Sleep(time.Millisecond)
 	}
+}
+
+// awaitList lets the list of runs catch up with what the last host left, so that the first
+// caller does not see a closed run as running.
+func (s *Services) awaitList(ctx context.Context) error {
+	for end := time.Now().Add(listTimeout); time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
+		if backlog, err := s.cfg.Store.ListBacklog(ctx); backlog == 0 {
+			return err
+		}
+	}
+	return nil
 }

@@ -23,6 +23,7 @@ func differences() map[dc.Key]any {
 
 		// Delays that spare a shared database.
 		dc.TransferProcessorMaxPollRPS.Key():    10000,
+		dc.VisibilityProcessorMaxPollRPS.Key():  50,
 		dc.TimerProcessorMaxPollRPS.Key():       100,
 		dc.TimerProcessorMaxTimeShift.Key():     10 * time.Millisecond,
 		dc.WorkflowIdReuseMinimalInterval.Key(): time.Duration(0),
@@ -35,7 +36,7 @@ func differences() map[dc.Key]any {
 		dc.ReplicationProcessorSchedulerWorkerCount.Key():            1,
 		dc.ReplicationLowPriorityProcessorSchedulerWorkerCount.Key(): 1,
 
-		// Memory goes back to the system after a burst of runs.
+		// The stock cache would hold 128,000 runs, over a gigabyte, and never let go of them.
 		dc.HistoryCacheHostLevelMaxSize.Key(): 8192,
 		dc.HistoryCacheTTL.Key():              2 * time.Minute,
 		dc.HistoryCacheBackgroundEvict.Key():  dc.CacheBackgroundEvictSettings{Enabled: true, LoopInterval: 30 * time.Second, MaxEntryPerCall: 1024},

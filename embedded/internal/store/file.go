@@ -120,6 +120,9 @@ func (f *file) endTurn() error {
 
 // beginBatch opens a transaction, unless an earlier turn left one open.
 func (f *file) beginBatch() error {
+	if f.conn == nil {
+		return errClosed
+	}
 	if f.batch != nil {
 		return nil
 	}

@@ -11,8 +11,11 @@ import (
 	sqliteschema "go.temporal.io/server/schema/sqlite"
 )
 
-// listOrder is the order in which Temporal lists runs.
-const listOrder = "COALESCE(close_time, '9999-12-31 23:59:59+00:00') DESC, start_time DESC, run_id"
+const (
+	closeTime = "COALESCE(close_time, '9999-12-31 23:59:59+00:00')"
+	// listOrder is the order in which Temporal lists runs.
+	listOrder = closeTime + " DESC, start_time DESC, run_id"
+)
 
 // schemas returns Temporal's SQLite tables. Of its sixty or so visibility indexes, each of which
 // costs every run several writes, only those that Sluice and the Web UI search by are made.
@@ -29,17 +32,44 @@ func schemas() (state, visibility []string, err error) {
 			visibility = append(visibility, statement)
 		}
 	}
-	index := func(name, columns, where string) {
-		visibility = append(visibility, fmt.Sprintf("CREATE INDEX by_%s ON executions_visibility (namespace_id, %s) %s", name, columns, where))
+	return state, append(visibility, visibilityIndexes()...), nil
+}
+
+// visibilityIndexes also writes the statistics of a typical project with 100,000 runs. Without
+// them SQLite searches by task queue, which all runs share, when a better index is there.
+func visibilityIndexes() []string {
+	statistic := func(index, runsPerValue string) string {
+		return fmt.Sprintf("INSERT INTO sqlite_stat1 VALUES ('executions_visibility', '%s', '100000 100000 %s')", index, runsPerValue)
 	}
-	index("time", listOrder, "")
-	for _, column := range []string{"workflow_id", "workflow_type_name", "status", "task_queue"} {
-		index(column, column+", "+listOrder, "")
+	statements := []string{"ANALYZE sqlite_schema", statistic("sqlite_autoindex_executions_visibility_1", "1")}
+	add := func(name, columns, where, runsPerValue string) {
+		statements = append(statements,
+			fmt.Sprintf("CREATE INDEX by_%s ON executions_visibility (namespace_id, %s) %s", name, columns, where),
+			statistic("by_"+name, runsPerValue))
 	}
-	for _, column := range []string{"parent_workflow_id", "TemporalNamespaceDivision", "Keyword01", "Keyword02", "Keyword03"} {
-		index(column, column+", "+listOrder, "WHERE "+column+" IS NOT NULL")
+	add("time", listOrder, "", "1")
+	for _, index := range []struct {
+		column       string
+		runsPerValue int
+		optional     bool
+	}{
+		{"task_queue", 50000, false},
+		{"status", 10000, false},
+		{"workflow_type_name", 5000, false},
+		{"workflow_id", 2, false},
+		{"parent_workflow_id", 10, true},
+		{"TemporalNamespaceDivision", 10, true},
+		{"Keyword01", 1000, true},
+		{"Keyword02", 1000, true},
+		{"Keyword03", 1000, true},
+	} {
+		var where string
+		if index.optional {
+			where = "WHERE " + index.column + " IS NOT NULL"
+		}
+		add(index.column, index.column+", "+listOrder, where, fmt.Sprint(index.runsPerValue, 1))
 	}
-	return state, visibility, nil
+	return statements
 }
 
 // statementRecorder takes the place of a database to learn the statements of Temporal's schema.

@@ -36,6 +36,24 @@ func (c queryConverter) ConvertTextComparisonExpr(operator string, col *query.SA
 	return condition(operator, strings.Join(matches, " OR ")), nil
 }
 
+// BuildSelectStmt adds a bound that SQLite can seek to. Temporal's own condition for a page makes
+// it read past all the pages before.
+func (c queryConverter) BuildSelectStmt(params *query.QueryParams[sqlparser.Expr], pageSize int, token *sqlplugin.VisibilityPageToken) (string, []any) {
+	if token != nil && params.QueryExpr != nil {
+		bounded := *params
+		bounded.QueryExpr = &sqlparser.AndExpr{
+			Left: &sqlparser.ParenExpr{Expr: params.QueryExpr},
+			Right: &sqlparser.ComparisonExpr{
+				Left:     query.NewColName(closeTime),
+				Operator: sqlparser.LessEqualStr,
+				Right:    query.NewUnsafeSQLString(token.CloseTime.UTC().Format(c.GetDatetimeFormat())),
+			},
+		}
+		params = &bounded
+	}
+	return c.VisibilityQueryConverter.BuildSelectStmt(params, pageSize, token)
+}
+
 func condition(operator, match string) sqlparser.Expr {
 	if operator == sqlparser.NotEqualStr || operator == sqlparser.NotInStr {
 		return query.NewColName("(NOT (" + match + "))")

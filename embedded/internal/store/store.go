@@ -55,6 +55,20 @@ func (s *Store) Close() error {
 	return errors.Join(s.visibility.close(), s.state.close())
 }
 
+// ListBacklog returns the number of changes to runs that Temporal has yet to put in the list of
+// runs, or to note as put there.
+func (s *Store) ListBacklog(ctx context.Context) (int64, error) {
+	var count int64
+	err := s.state.inOneTurn(ctx, func(context.Context) error {
+		result, err := s.state.query("SELECT count(*) FROM visibility_tasks", nil)
+		if err == nil {
+			count = result.values[0][0].(int64)
+		}
+		return err
+	})
+	return count, err
+}
+
 // Config returns the persistence settings that lead a Temporal server to this store.
 func (s *Store) Config() config.Persistence {
 	return config.Persistence{

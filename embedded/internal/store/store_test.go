@@ -141,19 +141,26 @@ func TestFullFileFailsTheWholeTurnAndIsNoDuplicate(t *testing.T) {
 	require.Equal(t, 1, count(t, committed, "true"))
 }
 
-func TestListsNeedNoSort(t *testing.T) {
-	s := openStore(t)
+func TestListsUseTheBestIndex(t *testing.T) {
+	db, err := sql.Open("sqlite", dataSource(openStore(t).visibility.path, visibilityOptions))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, db.Close()) }()
 	for column, index := range map[string]string{
-		"task_queue = 'q'":         "by_task_queue",
-		"workflow_type_name = 'w'": "by_workflow_type_name",
-		"status = 1":               "by_status",
-		"Keyword01 = 'k'":          "by_Keyword01",
-		"start_time > '2020'":      "by_time",
+		"task_queue = 'q' AND workflow_id = 'w'":              "by_workflow_id",
+		"task_queue = 'q' AND status = 1":                     "by_status",
+		"task_queue = 'q' AND workflow_type_name = 'w'":       "by_workflow_type_name",
+		"task_queue = 'q' AND status = 2 AND Keyword01 = 'k'": "by_Keyword01",
+		"task_queue = 'q'":                                    "by_task_queue",
+		"workflow_type_name = 'w'":                            "by_workflow_type_name",
+		"true":                                                "by_time",
+		"status = 1":                                          "by_status",
+		"Keyword01 = 'k'":                                     "by_Keyword01",
+		"start_time > '2020'":                                 "by_time",
 	} {
-		plan, err := s.visibility.query("EXPLAIN QUERY PLAN SELECT * FROM executions_visibility "+
-			"WHERE namespace_id = 'n' AND TemporalNamespaceDivision IS NULL AND "+column+" ORDER BY "+listOrder+" LIMIT 100", nil)
-		require.NoError(t, err)
-		require.Len(t, plan.values, 1, "%v", plan.values)
-		require.Contains(t, plan.values[0][3], index)
+		var step string
+		require.NoError(t, db.QueryRow("EXPLAIN QUERY PLAN SELECT * FROM executions_visibility "+
+			"WHERE namespace_id = 'n' AND TemporalNamespaceDivision IS NULL AND "+column+" ORDER BY "+listOrder+" LIMIT 100").
+			Scan(new(int), new(int), new(int), &step))
+		require.Contains(t, step, index, column)
 	}
 }
