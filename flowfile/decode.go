@@ -65,10 +65,10 @@ func (d *decoder) decode(at place, name string, tag reflect.StructTag, out refle
 	case *int:
 		*target = integer(at, name, tag)
 	case *time.Duration:
-		*target = duration(at, name)
+		*target = duration(at, name, tag)
 	case *period:
 		if *target = -1; !slices.Contains([]string{"off", "false"}, strings.ToLower(at.node.Value)) {
-			*target = period(duration(at, name))
+			*target = period(duration(at, name, tag))
 		}
 	default:
 		d.collection(at, name, tag, out)
@@ -202,13 +202,14 @@ func integer(at place, name string, tag reflect.StructTag) int {
 	return value
 }
 
-func duration(at place, name string) time.Duration {
+// duration never returns zero for a good value, since zero stands for the default.
+func duration(at place, name string, tag reflect.StructTag) time.Duration {
 	value, err := ParseDuration(scalar(at, name))
-	if err != nil {
-		at.fault("", "%v", err)
-	} else if value == 0 && name != "for" {
-		// Zero stands for the default everywhere else, which is not what 0s says.
+	if at.check(err) && value == 0 && tag.Get("min") == "" {
 		at.fault("remove the key to get the default", "%s must be longer than zero", name)
 	}
-	return value
+	if err != nil {
+		return 0
+	}
+	return max(value, time.Millisecond)
 }

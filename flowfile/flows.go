@@ -77,8 +77,7 @@ func (l *loader) topFlow(name string, spec *flowSpec) *flow.Node {
 	spec.oneOf("a flow", "stages")
 	params := l.parameters(spec.place)
 	l.project.computed[name] = slices.Sorted(maps.Keys(params.computed))
-	// The engine lays a run's own parameters over the static ones.
-	params.defaults, params.computed = params.computed, nil
+	params.defaults, params.computed, params.topLevel = params.computed, nil, true
 	node := params.apply(l.sequence(s, name, &spec.bodySpec))
 	node = withTimeout(placement(node, spec.place, &spec.bodySpec), &spec.bodySpec)
 	if spec.On != nil {

@@ -1,6 +1,8 @@
 package flowfile
 
 import (
+	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -17,6 +19,8 @@ type parameters struct {
 	defaults map[string]value
 	// kept are taken from the enclosing node, if it has them, over the node's own.
 	kept []string
+	// topLevel makes fixed mere defaults: the engine lays a run's own parameters over them.
+	topLevel bool
 }
 
 func (l *loader) declare(at place, name string) {
@@ -77,27 +81,65 @@ func (p *parameters) apply(node *flow.Node) *flow.Node {
 	return node
 }
 
+// compute gives the node's own expressions the enclosing parameters. A default's
+// expression also sees the node's other parameters, as far as they are settled by then.
 func (p *parameters) compute(ctx *flow.Context) (flow.Params, error) {
-	params, due := flow.Params{}, map[string]value{}
-	maps.Copy(due, p.computed)
+	params, fixedDefaults, computedDefaults := flow.Params{}, map[string]value{}, map[string]value{}
 	for _, name := range slices.AppendSeq(slices.Clone(p.kept), maps.Keys(p.defaults)) {
 		given, err := ctx.Params().Get(name)
-		if err != nil {
+		switch byDefault, hasDefault := p.defaults[name]; {
+		case err != nil:
 			return nil, err
-		}
-		byDefault, hasDefault := p.defaults[name]
-		if given == nil && hasDefault {
-			due[name] = byDefault
-		} else if given != nil && !hasDefault {
+		case given != nil && !hasDefault:
 			params[name] = given
+		case given == nil && byDefault.compute != nil:
+			computedDefaults[name] = byDefault
+		case given == nil && hasDefault:
+			fixedDefaults[name] = byDefault
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(due)) {
-		computed, err := due[name].get(ctx)
-		if err != nil {
-			return nil, err
-		}
-		params[name] = computed
+	if err := cmp.Or(evaluate(ctx, p.computed, params), evaluate(ctx, fixedDefaults, params)); err != nil || len(computedDefaults) == 0 {
+		return params, err
 	}
-	return params, nil
+	settled := flow.Params{}
+	maps.Copy(settled, p.fixed)
+	maps.Copy(settled, params)
+	own, err := settled.Encode()
+	if err != nil {
+		return nil, err
+	}
+	layers := layered{own, ctx.Params()}
+	if p.topLevel {
+		layers = layered{ctx.Params(), own}
+	}
+	return params, evaluate(flow.NewContext(ctx, ctx.Info, layers, ctx.Data()), computedDefaults, params)
+}
+
+func evaluate(ctx *flow.Context, values map[string]value, into flow.Params) (err error) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if into[name], err = values[name].get(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// layered is a source whose upper values hide the lower ones.
+type layered struct{ upper, lower flow.Source }
+
+func (l layered) Get(key string) (json.RawMessage, error) {
+	if value, err := l.upper.Get(key); value != nil || err != nil {
+		return value, err
+	}
+	return l.lower.Get(key)
+}
+
+func (l layered) All() (flow.Data, error) {
+	all, err := l.lower.All()
+	if err != nil {
+		return nil, err
+	}
+	upper, err := l.upper.All()
+	maps.Copy(all, upper)
+	return all, err
 }

@@ -74,7 +74,7 @@ func (d definitions) object(t reflect.Type) *jsonschema.Schema {
 		for _, word := range enumOf(field.Tag) {
 			property.Enum = append(property.Enum, word)
 		}
-		if least, err := strconv.ParseFloat(field.Tag.Get("min"), 64); err == nil {
+		if least, err := strconv.ParseFloat(field.Tag.Get("min"), 64); err == nil && property.Type == "integer" {
 			property.Minimum = &least
 		}
 		object.Properties[field.Tag.Get("key")] = property

@@ -8,7 +8,7 @@ import (
 
 // The types below are the grammar of a project file. The decoder and the JSON
 // Schema both follow their tags: key is the name in YAML, enum lists the allowed
-// words, and min is the least number.
+// words, and min is the least number. A duration can be zero only if its min says so.
 
 type (
 	// templated is text that may hold ${{ }}. A plain string may not.
@@ -71,10 +71,10 @@ type inboxSpec struct {
 	Subject         string        `key:"subject" doc:"The NATS subject."`
 	Stream          string        `key:"stream" doc:"The JetStream stream that holds the subject."`
 	Ready           string        `key:"ready" enum:"settle,rename,marker" doc:"How a finished file is recognised."`
-	Settle          time.Duration `key:"settle" doc:"How long a file must be unchanged."`
+	Settle          time.Duration `key:"settle" min:"0" doc:"How long a file must be unchanged."`
 	Marker          string        `key:"marker" doc:"The name of the file that marks another as finished. Default: {name}.done."`
 	Duplicates      string        `key:"duplicates" enum:"name,content,allow" doc:"Which files count as repeats."`
-	DuplicateWindow time.Duration `key:"duplicate_window" doc:"How far back a repeat is looked for."`
+	DuplicateWindow time.Duration `key:"duplicate_window" min:"0" doc:"How far back a repeat is looked for."`
 }
 
 type flowSpec struct {
@@ -107,7 +107,7 @@ type startSpec struct {
 	Schedule string        `key:"schedule" doc:"Five cron fields, or a shorthand such as @daily."`
 	Timezone string        `key:"timezone" doc:"The schedule's IANA time zone. Default: UTC."`
 	Overlap  string        `key:"overlap" enum:"allow,skip,queue" doc:"What to do when the previous run has not ended."`
-	CatchUp  time.Duration `key:"catch_up" doc:"How late a missed start is still made."`
+	CatchUp  time.Duration `key:"catch_up" min:"0" doc:"How late a missed start is still made."`
 }
 
 type stageSpec struct {
@@ -134,7 +134,7 @@ type stageSpec struct {
 type retrySpec struct {
 	place
 	Attempts   int           `key:"attempts" min:"1" doc:"The number of attempts, the first included."`
-	Backoff    time.Duration `key:"backoff" doc:"The first pause. It doubles each time. Default: 1s."`
+	Backoff    time.Duration `key:"backoff" min:"0" doc:"The first pause. It doubles each time. Default: 1s."`
 	MaxBackoff time.Duration `key:"max_backoff" doc:"The longest pause."`
 }
 
@@ -154,7 +154,7 @@ type waitSpec struct {
 	Event      string               `key:"event" doc:"The name of an event."`
 	Key        templated            `key:"key" doc:"The key that events must have."`
 	Count      int                  `key:"count" min:"1" doc:"How many files or events to wait for."`
-	For        time.Duration        `key:"for" doc:"A length of time to wait."`
+	For        time.Duration        `key:"for" min:"0" doc:"A length of time to wait."`
 	Until      templated            `key:"until" doc:"A time, as RFC 3339 or HH:MM. On a stream, the expression that ends it."`
 	Timezone   string               `key:"timezone" doc:"The IANA time zone of an HH:MM."`
 	Stream     string               `key:"stream" doc:"The name of events for which the stage's stages run, batch by batch."`
@@ -164,7 +164,7 @@ type waitSpec struct {
 	Timeout    time.Duration        `key:"timeout" doc:"How long to wait at most."`
 	OnTimeout  string               `key:"on_timeout" enum:"fail,continue" doc:"What happens at the timeout. Default: fail."`
 	Check      *commandSpec         `key:"check" doc:"A command that the sweep runs. Exit status 0 fires the wait."`
-	StuckAfter time.Duration        `key:"stuck_after" doc:"How long the wait is quiet before its check runs."`
+	StuckAfter time.Duration        `key:"stuck_after" min:"0" doc:"How long the wait is quiet before its check runs."`
 }
 
 // childSpec is a wait inside all or any. Its keys stand beside its id, or under wait.

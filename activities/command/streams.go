@@ -63,7 +63,7 @@ func (s sink) Write(p []byte) (int, error) {
 	_, _ = s.log.Write(p)
 	if s.keepTail {
 		s.tail = append(s.tail, p[max(0, len(p)-tailSize):]...)
-		s.tail = s.tail[max(0, len(s.tail)-tailSize):]
+		s.tail = append(s.tail[:0], s.tail[max(0, len(s.tail)-tailSize):]...)
 	}
 	return len(p), nil
 }

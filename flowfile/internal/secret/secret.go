@@ -65,6 +65,10 @@ func spellings(value string) []string {
 		query, strings.ReplaceAll(query, "+", "%20"), url.PathEscape(value), url.User(value).String(),
 		(&url.URL{Path: value}).EscapedPath(),
 	}
+	// A request is logged without its user and query, and a webhook's path is the secret part.
+	if address, err := url.Parse(value); err == nil && strings.HasPrefix(address.Scheme, "http") && len(address.Path) > 1 {
+		forms = append(forms, address.Host+address.EscapedPath())
+	}
 	// Inside longer text, as in a Basic header, base64 spells a value in one of three ways.
 	const distinctive = 8
 	for skip := range 3 {
