@@ -48,6 +48,10 @@ func (l *loader) parse(source Source) (root place, ok bool) {
 	case err != nil:
 		at(0, 0).fault("", "bad YAML: %v", err)
 		return root, false
+	case len(trees) == 0 && (len(l.project.Sources) == 1 || strings.TrimSpace(content) == ""):
+		// An editor that is saving leaves a file empty for a moment, and a reload must not drop its flows.
+		at(1, 1).fault("`sluice init` shows what a project file holds", "the file is empty")
+		return root, false
 	case len(trees) == 0:
 		return place{doc, &yaml.Node{Kind: yaml.MappingNode, Line: 1, Column: 1}}, true
 	case len(trees) > 1:
@@ -74,10 +78,14 @@ func parseYAML(content string) (trees []*yaml.Node, err error) {
 
 func syntaxHint(doc *document, syntax *yaml.LoadError) string {
 	line := doc.problem(syntax.Mark.Line, 0, "", "").source
-	indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]
+	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 	switch {
-	case strings.ContainsAny(indent, "\t\u00a0"):
-		return "indent with plain spaces, not tabs or no-break spaces"
+	case strings.Contains(indent, "\t"):
+		return "indent with spaces, not tabs"
+	case strings.Contains(line+doc.problem(syntax.Mark.Line-1, 0, "", "").source, "\u00a0"):
+		return "this line or the one above has a no-break space; replace it with a plain one"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence"
 	case strings.Contains(line, "${{"):
 		return "put a value that holds ${{ }} in quotes"
 	case strings.ContainsAny(line, "“”‘’"):

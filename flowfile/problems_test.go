@@ -51,6 +51,9 @@ func TestEachMistakeIsOneProblemAtItsPlace(t *testing.T) {
 		{"inboxes:\n  a: {dir: .}", "2:12", "would take the files of sluice.yaml", ""},
 		{"inboxes:\n  a: {nats: 'nats://h'}", "2:6", "subject", ""},
 		{"name: a\n---\nname: b", "3:1", "more than one", ""},
+		{"\n", "1:1", "is empty", ""},
+		{"```yaml\nname: a", "1:1", "bad YAML", "Markdown"},
+		{"name: a\nstore:\u00a0b\nflows: {}", "3:1", "bad YAML", "no-break space"},
 		{"name: caf\xe9", "1:10", "not UTF-8", "UTF-8"},
 		{"flows:\n\tf: {}", "2:1", "bad YAML", "tabs"},
 	} {

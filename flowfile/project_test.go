@@ -51,7 +51,7 @@ inboxes: {bank: {dir: in, ready: marker}}
 	assert.True(t, project.Stale())
 	project = reload()
 	assert.NotEqual(t, kept.Version, project.Version)
-	write(t, dir, "flows/c.yaml", "")
+	write(t, dir, "flows/c.yaml", "# no flows yet")
 	assert.True(t, project.Stale())
 	project = reload()
 	require.NoError(t, os.Remove(part))

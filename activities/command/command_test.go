@@ -106,6 +106,8 @@ func TestOutput(t *testing.T) {
 		`printf '{\n "a": 0301}' >`:    "line 2, column 8",
 		`printf '{"a": 2027-03-01}' >`: "double quotes",
 		`printf '{"a": ' >`:            "unexpected end",
+		`printf '{"a": NaN}' >`:        "no NaN",
+		`printf '{"a": 1,}' >`:         "comma",
 		`printf '[1]' >`:               "must be a JSON object",
 		`printf '{"a": "\351"}' >`:     "not UTF-8",
 		`head -c 1048577 /dev/zero >`:  "over the limit",

@@ -127,7 +127,26 @@ func syntaxFailure(content []byte, start int) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		start += int(syntax.Offset)
 	}
+	if err != nil && err.Error() == "unexpected end of JSON input" {
+		return errors.New("bad JSON: unexpected end; a closing quote or bracket is missing")
+	}
 	before := content[:min(start, len(content))]
 	line, column := bytes.Count(before, []byte("\n"))+1, utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])
-	return fmt.Errorf("bad JSON at line %d, column %d: %v; keys, text, dates and numbers with a leading zero need straight double quotes", line, column, err)
+	return fmt.Errorf("bad JSON at line %d, column %d: %v; %s", line, column, err, syntaxHint(before))
+}
+
+// syntaxHint guesses the cause from the text up to and including the character that JSON refused.
+func syntaxHint(before []byte) string {
+	switch string(before[max(0, len(before)-1):]) {
+	case "}", "]", ",":
+		return "a value is missing, or a comma is one too many"
+	case "/", "#", "`":
+		return "JSON has no comments or Markdown fences"
+	case "N", "I":
+		return "JSON has no NaN, Infinity or None; write null"
+	case "\n", "\t", "\r":
+		return "a line break or a tab inside text must be escaped"
+	default:
+		return "keys, text, dates and numbers with a leading zero need straight double quotes"
+	}
 }

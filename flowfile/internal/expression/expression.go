@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/file"
+	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
 
 	"github.com/sluiceflow/sluice/flow"
@@ -44,6 +46,9 @@ func Compile(source string) (*Expression, error) {
 	if source == "" || len(source) > MaxLength {
 		return nil, &SyntaxError{Message: fmt.Sprintf("it must be 1 to %d bytes long", MaxLength)}
 	}
+	if ref := plainReference(source); ref != nil {
+		return &Expression{source: source, references: []*reference{ref}}, nil
+	}
 	rewriter := newRewriter()
 	program, err := expr.Compile(source, append(functions(), expr.Env(environment{}), expr.Optimize(false), expr.Patch(rewriter))...)
 	mistake := rewriter.finish()
@@ -61,6 +66,22 @@ func Compile(source string) (*Expression, error) {
 		e.program = program
 	}
 	return e, nil
+}
+
+// plainReference spares the commonest expression, such as data.batch, the cost of the compiler.
+func plainReference(source string) *reference {
+	if strings.ContainsAny(source, " (") {
+		return nil
+	}
+	tree, err := parser.Parse(source)
+	if err != nil {
+		return nil
+	}
+	rewriter := newRewriter()
+	if ast.Walk(&tree.Node, rewriter); rewriter.finish() != nil {
+		return nil
+	}
+	return rewriter.referenceAt(tree.Node)
 }
 
 // Secrets lists the secrets that the expression names.
