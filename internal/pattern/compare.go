@@ -1,11 +1,13 @@
 package pattern
 
 import (
+	"cmp"
 	"slices"
 	"unicode"
 )
 
-// Overlap returns a name that matches both patterns, if there is one.
+// Overlap returns a name that matches both patterns, if there is one. It errs on the side
+// of an overlap where a combining mark would merge with the letter that is put before it.
 func Overlap(a, b *Pattern) (example string, ok bool) {
 	type position struct{ i, j int }
 	visited := map[position]bool{}
@@ -17,7 +19,7 @@ func Overlap(a, b *Pattern) (example string, ok bool) {
 		visited[position{i, j}] = true
 		x, y := a.tokens[i:], b.tokens[j:]
 		if len(x) == 0 && len(y) == 0 {
-			example = string(name)
+			example = cmp.Or(string(name), "x") // Only stars match the empty name, and they match any.
 			return true
 		}
 		if startsWithRun(x) && search(i+1, j, name) || startsWithRun(y) && search(i, j+1, name) {

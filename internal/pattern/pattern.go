@@ -98,7 +98,7 @@ func (p *Pattern) Match(name string) (captures map[string]string, ok bool) {
 // Fill writes the given values in place of their captures, to name a file that is awaited.
 func Fill(source string, values map[string]string) string {
 	return part.ReplaceAllStringFunc(source, func(piece string) string {
-		if value, ok := values[strings.Trim(piece, "{ }")]; ok && piece[0] == '{' {
+		if value, ok := values[strings.TrimSpace(strings.Trim(piece, "{}"))]; ok && piece[0] == '{' {
 			return value
 		}
 		return piece

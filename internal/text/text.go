@@ -38,7 +38,7 @@ func Cut(s string, limit int) string {
 	if s = strings.ToValidUTF8(s, "\uFFFD"); len(s) <= limit {
 		return s
 	}
-	return strings.ToValidUTF8(s[:limit-len(mark)], "") + mark
+	return strings.ToValidUTF8(s[:max(limit-len(mark), 0)], "") + mark[:min(limit, len(mark))]
 }
 
 // Nearest returns the candidate that word is most likely a misspelling of.
