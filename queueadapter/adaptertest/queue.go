@@ -20,7 +20,7 @@ import (
 )
 
 // Patience is how long tests wait for something that must happen.
-const Patience = 2 * time.Minute
+const Patience = time.Minute
 
 // Queue stands at the far end of a source. It records each delivery, repeats included, and the log.
 type Queue struct {

@@ -13,8 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/queueadapter"
 	"github.com/sluiceflow/sluice/store/bucketstore"
@@ -45,10 +43,8 @@ type Config struct {
 
 // Source is a bucket inbox. It implements [queueadapter.Source].
 type Source struct {
-	config Config
-	bucket *bucketstore.Bucket
-	// client does what the portable API can't: reads and deletes on condition of a version.
-	client   *s3.Client
+	config   Config
+	bucket   *bucketstore.Bucket
 	watchers atomic.Int32
 }
 
@@ -63,11 +59,7 @@ func New(ctx context.Context, config Config) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{config: config, bucket: bucket}
-	if !bucket.As(&s.client) {
-		return nil, errors.New("open bucket: it has no S3 client")
-	}
-	return s, nil
+	return &Source{config: config, bucket: bucket}, nil
 }
 
 // Watch implements [queueadapter.Source].

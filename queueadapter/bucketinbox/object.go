@@ -41,7 +41,7 @@ func (o object) is(etag *string, modified *time.Time) bool {
 
 // list returns the objects directly under the prefix, oldest first.
 func (s *Source) list(ctx context.Context) (objects []object, err error) {
-	pages := s3.NewListObjectsV2Paginator(s.client, &s3.ListObjectsV2Input{
+	pages := s3.NewListObjectsV2Paginator(s.bucket.Client, &s3.ListObjectsV2Input{
 		Bucket: &s.bucket.Name, Prefix: &s.bucket.Prefix, Delimiter: aws.String("/"),
 		// XML can't carry every character that a key can have.
 		EncodingType: types.EncodingTypeUrl,
@@ -69,8 +69,7 @@ func (s *Source) list(ctx context.Context) (objects []object, err error) {
 
 // read opens exactly the given version, or fails with errGone.
 func (s *Source) read(ctx context.Context, o object) (io.ReadCloser, error) {
-	got, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket.Name, Key: aws.String(s.bucket.Prefix + o.Name), IfMatch: &o.ETag},
-		func(options *s3.Options) { options.DisableLogOutputChecksumValidationSkipped = true })
+	got, err := s.bucket.Client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket.Name, Key: aws.String(s.bucket.Prefix + o.Name), IfMatch: &o.ETag})
 	if gone(err) {
 		return nil, errGone
 	} else if err != nil {
@@ -88,9 +87,9 @@ func (s *Source) delete(ctx context.Context, o object) error {
 	defer cancel()
 	key := aws.String(s.bucket.Prefix + o.Name)
 	// The same bytes sent again have the same ETag, so the time is compared too.
-	head, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket.Name, Key: key})
+	head, err := s.bucket.Client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket.Name, Key: key})
 	if err == nil && o.is(head.ETag, head.LastModified) {
-		_, err = s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.bucket.Name, Key: key, IfMatch: &o.ETag})
+		_, err = s.bucket.Client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.bucket.Name, Key: key, IfMatch: &o.ETag})
 	}
 	if gone(err) {
 		return nil

@@ -9,7 +9,9 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -129,7 +131,23 @@ func (s *Store) delete(ctx context.Context, key string) error {
 	return disk.IgnoreMissing(s.explain("delete", key, s.bucket.Delete(ctx, key)))
 }
 
-func (s *Store) fileKey(id, name string) string { return s.files + id + "/" + name }
+// unsafeInKey matches what XML can't carry, what some servers read as a slash, and the start of an escape.
+var unsafeInKey = regexp.MustCompile(`[\x00-\x1f\\]|__0x`)
+
+// fileKey escapes in the way that gocloud.dev undoes in a listing. Some servers
+// limit a name as file systems do, so one that would grow too long is blurred instead.
+func (s *Store) fileKey(id, name string) string {
+	escaped := unsafeInKey.ReplaceAllStringFunc(name, func(match string) string {
+		if rest, found := strings.CutSuffix(match, "0x"); found {
+			return rest + "__0x30__x"
+		}
+		return fmt.Sprintf("__%#x__", match[0])
+	})
+	if len(escaped) > store.MaxName {
+		escaped = unsafeInKey.ReplaceAllString(name, "~")
+	}
+	return s.files + id + "/" + escaped
+}
 
 // Write implements [store.Store].
 func (s *Store) Write(ctx context.Context, id, name string, content io.Reader) error {
@@ -162,17 +180,9 @@ func (s *Store) Open(ctx context.Context, id, name string) (io.ReadCloser, error
 	return reader, nil
 }
 
-// Locate implements [store.Store]. Control characters are spelled as gocloud.dev stores them.
+// Locate implements [store.Store].
 func (s *Store) Locate(id, name string) string {
-	var key strings.Builder
-	for _, r := range s.fileKey(id, name) {
-		if r < ' ' {
-			fmt.Fprintf(&key, "__%#x__", r)
-		} else {
-			key.WriteRune(r)
-		}
-	}
-	return "s3://" + s.bucket.Name + "/" + key.String()
+	return "s3://" + s.bucket.Name + "/" + s.fileKey(id, name)
 }
 
 // Lend implements [store.Store].
@@ -219,7 +229,7 @@ func (s *Store) Remove(ctx context.Context, id string) error {
 	}
 	for object, err := range s.list(ctx, s.fileKey(id, "")) {
 		if err == nil {
-			err = s.delete(ctx, object.Key)
+			err = s.delete(ctx, s.fileKey(id, path.Base(object.Key)))
 		}
 		if err != nil {
 			return err

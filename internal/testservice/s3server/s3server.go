@@ -61,6 +61,8 @@ func Start(t testing.TB) *Server {
 	ports := testservice.FreePorts(t, 8)
 	for i, part := range []string{"s3", "master", "volume", "filer"} {
 		s.args = append(s.args, fmt.Sprintf("-%s.port=%d", part, ports[2*i]), fmt.Sprintf("-%s.port.grpc=%d", part, ports[2*i+1]))
+		// No flag moves this socket, and a server that is killed leaves it behind.
+		t.Cleanup(func() { _ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, ports[2*i+1])) })
 	}
 	s.Endpoint = fmt.Sprintf("http://127.0.0.1:%d", ports[0])
 	s.Client = s3.New(s3.Options{
