@@ -168,7 +168,9 @@ func (w *Worker) startPollers(e *edition) error {
 			continue
 		}
 		err := w.poll(w.project.TaskQueue(name), name == names.DefaultTaskQueue, func(poller sdkworker.Worker) {
-			poller.RegisterDynamicWorkflow(interpreter.Workflow, workflow.DynamicRegisterOptions{})
+			if name == names.DefaultTaskQueue {
+				poller.RegisterDynamicWorkflow(interpreter.Workflow, workflow.DynamicRegisterOptions{})
+			}
 			errands.Register(poller)
 		})
 		if err != nil {

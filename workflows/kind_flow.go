@@ -49,6 +49,9 @@ func (flowKind) Skip(ctx workflow.Context, step *Step, scope *Scope) {
 func (flowKind) Cancel(ctx workflow.Context, step *Step, scope *Scope) error {
 	if step.fault != nil && !step.interrupted() && step.strategy == flow.IgnoreOnError && !step.run.undoAll {
 		step.SetStatus(flow.Failed)
+		if failed := step.undoFailures(); len(failed) > 0 {
+			return failed[0]
+		}
 		return nil
 	}
 	if err := Reverse(ctx, step.Children(), scope); err != nil {

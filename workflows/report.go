@@ -34,7 +34,7 @@ func (r *Run) Report() *flow.Report {
 		report.Failure = &r.root.fault.Failure
 		errors = append(errors, report.Failure.Summary())
 	}
-	for _, failure := range r.undoFailures() {
+	for _, failure := range r.root.undoFailures() {
 		report.UndoFailures = append(report.UndoFailures, &failure.Failure)
 		errors = append(errors, "undo of "+failure.Summary())
 	}
@@ -44,14 +44,22 @@ func (r *Run) Report() *flow.Report {
 
 // status is how the run has ended, or will once the queues have been told.
 func (r *Run) status() flow.Status {
-	if r.root.status == flow.Skipped {
+	switch {
+	case len(r.root.undoFailures()) > 0:
+		return flow.CancellationFailed
+	case r.root.status == flow.Skipped:
 		return flow.Success
+	default:
+		return r.root.status
 	}
-	return r.root.status
 }
 
-func (r *Run) undoFailures() (faults []*fault) {
-	r.root.walk(func(step *Step) bool {
+// undoFailures returns the first undos below the step that failed. What goes wrong inside a hook is the hook's own affair.
+func (s *Step) undoFailures() (faults []*fault) {
+	s.walk(func(step *Step) bool {
+		if step.hook != "" && step != s {
+			return false
+		}
 		if step.undoFault != nil && len(faults) < maxUndoFailures && !slices.Contains(faults, step.undoFault) {
 			faults = append(faults, step.undoFault)
 		}

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -150,18 +151,23 @@ func (s *Step) prepare(ctx workflow.Context, scope *Scope) (wanted bool, err err
 	if err := s.Compute(ctx, scope, flow.FuncIf, &wanted); err != nil || !wanted {
 		return false, err
 	}
-	var computed flow.Data
-	if err := s.Compute(ctx, scope, flow.FuncParams, &computed); err != nil {
+	if err := s.setParams(ctx, scope); err != nil {
 		return false, err
 	}
+	return true, s.shape.CheckParams(s.params)
+}
+
+func (s *Step) setParams(ctx workflow.Context, scope *Scope) error {
+	var computed flow.Data
+	err := s.Compute(ctx, scope, flow.FuncParams, &computed)
 	s.params = s.params.With(flow.Changes{Set: s.shape.Params}).With(flow.Changes{Set: computed})
 	if s.parent == nil {
 		s.params = s.params.With(flow.Changes{Set: s.run.given})
 	}
 	if s.params.Size() > flow.MaxContext {
-		return false, tooLarge("the parameters", s.params.Size())
+		return tooLarge("the parameters", s.params.Size())
 	}
-	return true, s.shape.CheckParams(s.params)
+	return err
 }
 
 func (s *Step) executeKind(ctx workflow.Context, scope *Scope) error {
@@ -207,9 +213,18 @@ func (s *Step) conclude(status flow.Status) {
 // Skip marks the step as one that will not run.
 func (s *Step) Skip(ctx workflow.Context, scope *Scope) {
 	s.status = flow.Skipped
-	if kind := s.kind(); kind != nil {
-		kind.Skip(detach(ctx), s, scope)
+	ctx = detach(ctx)
+	if hasSkipHook(s.shape) {
+		// The hook makes do with the parameters that can be had: what they are computed from may never have been written.
+		_ = s.setParams(ctx, scope)
 	}
+	if kind := s.kind(); kind != nil {
+		kind.Skip(ctx, s, scope)
+	}
+}
+
+func hasSkipHook(shape *flow.Shape) bool {
+	return shape.Hooks[flow.HookSkip] != nil || slices.ContainsFunc(shape.Children, hasSkipHook)
 }
 
 // Cancel undoes the step if it ran and has not been undone. Nothing can interrupt it.
