@@ -44,7 +44,7 @@ const (
 	clusterName = "active"
 
 	// listTimeout bounds the part of a start that is spent on the list of runs.
-	listTimeout = time.Second
+	listTimeout = 5 * time.Second
 )
 
 // Config describes the services. All fields are required, except SearchAttributes.
