@@ -9,7 +9,6 @@ import (
 	"errors"
 	"iter"
 	"log/slog"
-	"path"
 	"slices"
 	"sync"
 	"testing"
@@ -142,7 +141,7 @@ func (k *Kit) Run(name string, params flow.Params) *Result {
 		k.t.Fatalf("the run did not end; does it wait for something that is never delivered? %v", k.env.GetWorkflowError())
 	}
 	for unused := range k.stubs {
-		if !k.used[unused] && report.Stage(path.Base(unused.stage)) == nil {
+		if !k.used[unused] && !hasStage(report.Stages, "", unused.stage) {
 			k.t.Errorf("the run has no stage %q", unused.stage)
 		}
 	}
@@ -151,6 +150,17 @@ func (k *Kit) Run(name string, params flow.Params) *Result {
 		result.Records = append(result.Records, entry.Record)
 	}
 	return result
+}
+
+// hasStage reports whether name is the id or the path of one of the stages, or of one below them.
+func hasStage(stages []*flow.StageReport, parent, name string) bool {
+	return slices.ContainsFunc(stages, func(stage *flow.StageReport) bool {
+		path := parent + stage.ID
+		if stage.Hook != "" {
+			path = parent + string(stage.Hook) + ":" + stage.ID
+		}
+		return name == stage.ID || name == path || hasStage(stage.Stages, path+"/", name)
+	})
 }
 
 func (k *Kit) newEnvironment() {
