@@ -71,7 +71,7 @@ func (d *Dir) Begin(moves []Move) (*Batch, error) {
 		return nil, fmt.Errorf("write to the store: %w", err)
 	}
 	b := &Batch{dir: d, journal: journal}
-	err = errors.Join(json.NewEncoder(journal).Encode(entry{Moves: moves}), journal.Sync(), disk.Sync(d.journals))
+	err = errors.Join(json.NewEncoder(journal).Encode(entry{Moves: moves}), disk.Sync(journal.Name(), d.journals))
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("write to the store: %w", err), b.Close(nil))
 	}

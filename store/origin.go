@@ -47,7 +47,10 @@ func Copy(ctx context.Context, s Store, file flow.Arrival, path string, finished
 	}
 	record := origin{Path: path, Size: file.Size, Modified: before.ModTime().UnixNano(), Digest: file.Digest}
 	if finished(original) && !record.outdated() {
-		return file, false, nil
+		// A record from an earlier try must not be left behind with its digest.
+		if earlier, err := readOrigin(ctx, s, file.ID); earlier == nil {
+			return file, err != nil, err
+		}
 	}
 	data, err := json.Marshal(record)
 	if err != nil {
@@ -78,7 +81,12 @@ func OriginChanged(ctx context.Context, s Store, file flow.Arrival) (bool, error
 // CatchUp copies a file again if the store follows its original and that has changed.
 func CatchUp(ctx context.Context, s Store, file flow.Arrival) error {
 	record, err := readOrigin(ctx, s, file.ID)
-	if record == nil || !record.outdated() {
+	if record == nil {
+		return err
+	}
+	// The stored bytes are checked too: of two processes that copy at once, the slower can land last.
+	file.Size, file.Digest = record.Size, record.Digest
+	if changed, err := s.Changed(ctx, file); !changed && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	_, _, err = Copy(ctx, s, file, record.Path, func(*os.File) bool { return false })

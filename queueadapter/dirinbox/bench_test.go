@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -34,14 +35,18 @@ func BenchmarkPickup(b *testing.B) {
 	box := newInbox(b, Config{Ready: ReadyRename})
 	arrived, stop := box.watchCounting()
 	defer stop()
+	var times []time.Duration
 	for range b.N {
-		b.StopTimer()
 		require.NoError(b, os.WriteFile(box.path(".upload"), []byte("small"), 0o644))
 		time.Sleep(10 * time.Millisecond)
-		b.StartTimer()
+		start := time.Now()
 		require.NoError(b, os.Rename(box.path(".upload"), box.path("a")))
 		<-arrived
+		times = append(times, time.Since(start))
 	}
+	slices.Sort(times)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
 }
 
 func BenchmarkFiveGigabytes(b *testing.B) {

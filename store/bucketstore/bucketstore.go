@@ -79,7 +79,12 @@ func (s *Store) PutNew(ctx context.Context, key string, data []byte) error {
 	if err := store.CheckKey(key); err != nil {
 		return err
 	}
-	return s.upload(ctx, s.objects+key, bytes.NewReader(data), true)
+	err := s.upload(ctx, s.objects+key, bytes.NewReader(data), true)
+	// These are the answers to a writer that meets another one at the key.
+	if errors.Is(err, fs.ErrNotExist) || err != nil && strings.Contains(err.Error(), "ConditionalRequestConflict") {
+		return s.explain("write", s.objects+key, fs.ErrExist)
+	}
+	return err
 }
 
 // Get implements [store.Store].

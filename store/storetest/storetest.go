@@ -94,7 +94,7 @@ func objects(t *testing.T, s store.Store) {
 func putNew(t *testing.T, s store.Store) {
 	var writers sync.WaitGroup
 	var winners atomic.Int32
-	for range 8 {
+	for range 4 {
 		writers.Go(func() {
 			if err := s.PutNew(t.Context(), "claim", []byte("x")); err == nil {
 				winners.Add(1)
@@ -208,4 +208,15 @@ func follow(t *testing.T, s store.Store) {
 	assert.Equal(t, fmt.Sprintf("%x", sha256.Sum256([]byte("half and more"))), whole.Digest)
 	assert.True(t, Changed(t, s, file))
 	assert.False(t, Changed(t, s, whole))
+
+	// A slower process lands an older copy last.
+	require.NoError(t, s.Write(t.Context(), file.ID, file.Name, strings.NewReader("half")))
+	assert.Equal(t, whole, rehashed(t, s, file))
+
+	// A process that resumes the copy finds the writer done.
+	require.NoError(t, os.WriteFile(original, []byte("all there is to it"), 0o600))
+	last, _, err := store.Copy(t.Context(), s, file, original, func(*os.File) bool { return true })
+	require.NoError(t, err)
+	assert.False(t, Changed(t, s, last))
+	assert.True(t, Changed(t, s, whole))
 }

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // manyPaths is where one sync of the file system becomes cheaper than one for each path.
@@ -17,7 +19,12 @@ func Sync(paths ...string) error {
 	if len(paths) > manyPaths {
 		return syncMany(paths)
 	}
-	return each(paths, (*os.File).Sync)
+	// Side by side, the syncs share their waits for the disk.
+	var syncs errgroup.Group
+	for _, path := range paths {
+		syncs.Go(func() error { return each([]string{path}, (*os.File).Sync) })
+	}
+	return syncs.Wait()
 }
 
 func each(paths []string, sync func(*os.File) error) error {
