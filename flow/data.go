@@ -54,7 +54,8 @@ type Changes struct {
 // Size is about the length of the changes as JSON.
 func (c Changes) Size() int {
 	size := 0
-	for key, value := range c.Set { //workflowcheck:ignore a sum has no order
+	//workflowcheck:ignore a sum has no order
+	for key, value := range c.Set {
 		size += EntrySize(key, value)
 	}
 	for _, key := range c.Removed {

@@ -39,7 +39,8 @@ func (s *State) register(trigger Trigger) {
 // takenBy returns what a wait consumed and could take again, in the order in which it got it.
 func (s *State) takenBy(wait Wait) []*Entry {
 	var taken []*Entry
-	for _, entry := range s.runs[wait.Run].entries { //workflowcheck:ignore the result is sorted
+	//workflowcheck:ignore the result is sorted
+	for _, entry := range s.runs[wait.Run].entries {
 		if entry.Stage == wait.Stage && entry.Reclaimable(wait.Run) {
 			taken = append(taken, entry)
 		}
