@@ -51,7 +51,7 @@ func (a Arrival) CheckEvent() error {
 		return errors.New("an event needs a name and an id")
 	case len(a.Data) > MaxEventData:
 		return fmt.Errorf("an event's data is %d bytes, over the limit of %d; send a file instead", len(a.Data), MaxEventData)
-	case len(a.Data) > 0 && !(json.Valid(a.Data) && utf8.Valid(a.Data)):
+	case len(a.Data) > 0 && (!json.Valid(a.Data) || !utf8.Valid(a.Data)):
 		return errors.New("an event's data must be JSON")
 	case a.Offset != nil && *a.Offset < 0:
 		return errors.New("an event's offset cannot be negative")
