@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -87,6 +88,7 @@ func TestKillsLoseAndDoubleNothing(t *testing.T) {
 		b.Store, err = store.OpenDir(c.Store)
 		require.NoError(t, err)
 		random, sent := rand.New(rand.NewPCG(1, 2)), map[string]string{}
+		interrupted := false
 		for range 25 {
 			for range 30 {
 				name := fmt.Sprint("file", len(sent))
@@ -102,11 +104,13 @@ func TestKillsLoseAndDoubleNothing(t *testing.T) {
 			time.Sleep(time.Duration(random.IntN(1<<random.IntN(15))) * time.Microsecond)
 			killFirst()
 			killSecond()
+			waiting := slices.DeleteFunc(b.left(), func(name string) bool { return strings.HasSuffix(name, ".done") })
+			interrupted = interrupted || len(waiting)+len(c.delivered(t)) < len(sent)
 		}
+		assert.True(t, interrupted, "no kill came between a move and its delivery")
 		b.Recover(b.source())
 
 		ids, stored := c.delivered(t), map[string]string{}
-		assert.Less(t, len(ids), len(sent), "no kill came in the middle of anything")
 		for _, file := range b.Accepted() {
 			ids[file.ID] = true
 		}
