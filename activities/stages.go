@@ -117,7 +117,7 @@ func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (wor
 
 func (s *Stages) delay(call workflows.Call, cause error) error {
 	if !errors.Is(cause, context.Canceled) {
-		s.Logger.Warn("the stage will be run again", "run", call.Run, "stage", call.Path, "cause", cause)
+		s.Logger.Warn("a stage was cut off; it runs again if its run goes on", "run", call.Run, "stage", call.Path, "cause", cause)
 	}
 	// Temporal takes an error that wraps a cancellation for a cancelled activity.
 	return errors.New(cause.Error())

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -14,7 +13,6 @@ import (
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sluiceflow/sluice/internal/history"
 	"github.com/sluiceflow/sluice/workflows"
@@ -67,28 +65,29 @@ func (e *Engine) replay(execution workflow.Execution, events []*historypb.Histor
 	return run, nil
 }
 
-// upToNow ends an open or terminated history with a workflow task, so that the replay also sees the last events.
+// upToNow ends an open or terminated history with a completed workflow task, so that the
+// replay also sees the last events. A started task follows: the replayer stops at that one,
+// and then does not expect the commands of the task before it in the history.
 func upToNow(events []*historypb.HistoryEvent) []*historypb.HistoryEvent {
-	switch last := events[len(events)-1]; last.GetEventType() {
-	case enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED,
-		enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW:
+	last := events[len(events)-1]
+	scheduled, started, completed := enumspb.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED, enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED, enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+	ending := []enumspb.EventType{scheduled, started, completed, scheduled, started}
+	switch last.GetEventType() {
+	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW:
 		return events
 	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
-		return withTask(events[:len(events)-1], last.GetEventTime())
+		events = events[:len(events)-1]
+	case started:
+		ending = ending[2:]
 	default:
-		return withTask(events, last.GetEventTime())
 	}
-}
-
-func withTask(events []*historypb.HistoryEvent, now *timestamppb.Timestamp) []*historypb.HistoryEvent {
-	next := int64(len(events)) + 1
-	return append(slices.Clip(events),
-		&historypb.HistoryEvent{
-			EventId: next, EventTime: now, EventType: enumspb.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED,
-			Attributes: &historypb.HistoryEvent_WorkflowTaskScheduledEventAttributes{WorkflowTaskScheduledEventAttributes: &historypb.WorkflowTaskScheduledEventAttributes{}},
-		},
-		&historypb.HistoryEvent{
-			EventId: next + 1, EventTime: now, EventType: enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED,
-			Attributes: &historypb.HistoryEvent_WorkflowTaskStartedEventAttributes{WorkflowTaskStartedEventAttributes: &historypb.WorkflowTaskStartedEventAttributes{ScheduledEventId: next}},
-		})
+	for _, kind := range ending {
+		event := &historypb.HistoryEvent{EventId: int64(len(events)) + 1, EventTime: last.GetEventTime(), EventType: kind}
+		if kind == completed {
+			// The replayer reads these without a check for nil.
+			event.Attributes = &historypb.HistoryEvent_WorkflowTaskCompletedEventAttributes{WorkflowTaskCompletedEventAttributes: &historypb.WorkflowTaskCompletedEventAttributes{}}
+		}
+		events = append(events, event)
+	}
+	return events
 }

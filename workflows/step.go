@@ -158,12 +158,15 @@ func (s *Step) prepare(ctx workflow.Context, scope *Scope) (wanted bool, err err
 }
 
 func (s *Step) setParams(ctx workflow.Context, scope *Scope) error {
+	// What a run is given is there for its defaults to read, and wins over them.
+	var given flow.Changes
+	if s.parent == nil {
+		given.Set = s.run.given
+	}
+	s.params = s.params.With(given)
 	var computed flow.Data
 	err := s.Compute(ctx, scope, flow.FuncParams, &computed)
-	s.params = s.params.With(flow.Changes{Set: s.shape.Params}).With(flow.Changes{Set: computed})
-	if s.parent == nil {
-		s.params = s.params.With(flow.Changes{Set: s.run.given})
-	}
+	s.params = s.params.With(flow.Changes{Set: s.shape.Params}).With(flow.Changes{Set: computed}).With(given)
 	if s.params.Size() > flow.MaxContext {
 		return tooLarge("the parameters", s.params.Size())
 	}

@@ -3,10 +3,13 @@ package sdklog
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/log"
 )
 
@@ -36,11 +39,20 @@ func plainWords(message string) string {
 }
 
 func (q *quiet) log(message string, keyvals []any) {
-	if words := plainWords(message); words != "" && q.due(message) {
+	if words := plainWords(message); words != "" && !stopping(keyvals) && q.due(message) {
 		q.logger.Warn(words, keyvals...)
 	} else if q.logger.Enabled(context.Background(), slog.LevelDebug-1) {
 		q.logger.Log(context.Background(), slog.LevelDebug-1, "temporal: "+message, keyvals...)
 	}
+}
+
+// stopping reports whether the trouble is only that the worker is being stopped.
+func stopping(keyvals []any) bool {
+	return slices.ContainsFunc(keyvals, func(value any) bool {
+		err, _ := value.(error)
+		var cancelled *serviceerror.Canceled
+		return errors.Is(err, context.Canceled) || errors.As(err, &cancelled)
+	})
 }
 
 func (q *quiet) due(message string) bool {
