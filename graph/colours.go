@@ -13,11 +13,12 @@ const (
 type colours struct{ fill, stroke string }
 
 func (b *box) colours() (c colours) {
+	failure := colours{"#ffebe9", "#cf222e"}
 	switch b.status {
 	case flow.Success, flow.Recovered:
 		c = colours{"#dafbe1", "#1a7f37"}
 	case flow.Failed:
-		c = colours{"#ffebe9", "#cf222e"}
+		c = failure
 	case flow.CancellationFailed:
 		c = colours{"#ffb8b3", "#82071e"}
 	case flow.Cancelled:
@@ -30,6 +31,9 @@ func (b *box) colours() (c colours) {
 		c = colours{"#f6f8fa", "#afb8c1"}
 	default:
 		c = colours{"#f6f8fa", lineColour}
+	}
+	if b.failed && b.status == flow.Cancelled {
+		c = failure
 	}
 	if b.isFrame() {
 		c.fill = "#ffffff"

@@ -21,7 +21,9 @@ type box struct {
 	// lines holds the title and then the notes under it.
 	lines []string
 	// status is empty in the diagram of a flow.
-	status     flow.Status
+	status flow.Status
+	// failed marks the stage that a failure came from, even once it is undone.
+	failed     bool
 	wait       bool
 	sideBySide bool
 	// undone is the box's place in the order of undo, from 1.

@@ -26,7 +26,7 @@ func OfRun(report *flow.Report) Diagram {
 
 func ofStage(stage *flow.StageReport) *box {
 	b := newBox(title(stage.ID, stage.Hook), stage.Type)
-	b.status, b.undone = stage.Status, stage.Undone
+	b.status, b.undone, b.failed = stage.Status, stage.Undone, stage.Error != ""
 	b.note(kindNote(stage.Type), string(stage.Status), when(stage.Undoing, "undoing"), when(stage.Undone > 0, fmt.Sprintf("undo %d", stage.Undone)))
 	b.note(stage.WaitingFor)
 	b.note(stage.Error)

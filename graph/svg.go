@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// undoReach is how far the undo path bends away from the boxes that it joins.
-const undoReach = 34
-
 // SVG writes the diagram as an SVG image that refers to nothing outside itself.
 func SVG(w io.Writer, diagram Diagram) error {
 	image := &image{printer: printer{bufio.NewWriter(w)}, layout: layOut(diagram.root)}
@@ -64,19 +61,19 @@ func (m *image) box(b *box, hook bool) {
 	}
 }
 
-// undoArrow runs up the left of the boxes, or straight across between neighbours in a row.
+// undoArrow runs up the right of the boxes, clear of the centred titles, or across to a box in another column.
 func (m *image) undoArrow(from, to rect) {
 	const style = `fill="none" stroke="` + undoColour + `" stroke-width="1.5" stroke-dasharray="5 3" marker-end="url(#undo)"`
-	fromY, toY := from.y+padding, to.bottom()-padding
-	switch {
-	case from.y == to.y && from.x < to.x:
-		m.printf(`<path d="M%d %dH%d" %s/>`+"\n", from.right(), fromY, to.x, style)
-	case from.y == to.y:
-		m.printf(`<path d="M%d %dH%d" %s/>`+"\n", from.x, fromY, to.right(), style)
-	default:
-		bend := min(from.x, to.x) - undoReach
-		m.printf(`<path d="M%d %dC%d %d %d %d %d %d" %s/>`+"\n", from.x, fromY, bend, fromY, bend, toY, to.x, toY, style)
+	if to.bottom() < from.y {
+		fromX, toX := from.right()-padding, to.right()-padding
+		m.printf(`<path d="M%d %dC%d %d %d %d %d %d" %s/>`+"\n", fromX, from.y, fromX, from.y-gap, toX, to.bottom()+gap, toX, to.bottom(), style)
+		return
 	}
+	fromX, toX := from.right(), to.x
+	if to.x < from.x {
+		fromX, toX = from.x, to.right()
+	}
+	m.printf(`<path d="M%d %dL%d %d" %s/>`+"\n", fromX, from.y+padding, toX, to.y+padding, style)
 }
 
 func xmlText(s string) string {
