@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"sync"
 
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/internal/filepaths"
 	"github.com/sluiceflow/sluice/store"
+	"github.com/sluiceflow/sluice/workflows"
 )
 
 // loans gives one attempt local paths for the files that it reads of, and takes them back at its end.
@@ -18,8 +20,10 @@ type loans struct {
 	ctx   context.Context
 	store store.Store
 
-	mu       sync.Mutex
-	paths    map[string]string
+	mu    sync.Mutex
+	paths map[string]string
+	// standIns maps each lent path, as a JSON string, back to what the run's data holds for the file.
+	standIns []string
 	releases []func()
 	failed   error
 }
@@ -44,7 +48,22 @@ func (l *loans) lend(id, name string) (string, error) {
 		l.paths = map[string]string{}
 	}
 	l.paths[id], l.releases = path, append(l.releases, release)
+	l.standIns = append(l.standIns, filepaths.Quote(path), filepaths.Quote(workflows.FileStandIn(id, name)))
 	return path, nil
+}
+
+// takeBack replaces the lent paths in what a stage hands on, since they end with the attempt.
+func (l *loans) takeBack(result *workflows.Result) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.standIns) == 0 {
+		return
+	}
+	replacer := strings.NewReplacer(l.standIns...)
+	for key, value := range result.Set {
+		result.Set[key] = json.RawMessage(replacer.Replace(string(value)))
+	}
+	result.Value = json.RawMessage(replacer.Replace(string(result.Value)))
 }
 
 // trouble returns the error of a store that could not be reached, which is no fault of the stage's.

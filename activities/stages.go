@@ -111,6 +111,7 @@ func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (wor
 		return result, s.delay(call, err)
 	}
 	result.CutOff = cutOff
+	loans.takeBack(&result)
 	s.count(call, result, time.Since(began))
 	return result, nil
 }

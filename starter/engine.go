@@ -106,6 +106,7 @@ func (c Config) clientOptions() (client.Options, error) {
 	}
 	options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
 	options.DataConverter = codec.Converter(c.Codecs...)
+	options.FailureConverter = codec.FailureConverter(options.DataConverter)
 	if options.Logger == nil {
 		options.Logger = sdklog.New(c.Logger)
 	}

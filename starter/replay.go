@@ -45,7 +45,7 @@ func inspect[T any](ctx context.Context, e *Engine, execution *workflowpb.Workfl
 
 func (e *Engine) replay(execution workflow.Execution, events []*historypb.HistoryEvent) (run *workflows.Run, err error) {
 	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{
-		DataConverter: e.config.Temporal.DataConverter, DisableDeadlockDetection: true,
+		DataConverter: e.config.Temporal.DataConverter, FailureConverter: e.config.Temporal.FailureConverter, DisableDeadlockDetection: true,
 	})
 	if err != nil {
 		return nil, err

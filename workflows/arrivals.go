@@ -30,7 +30,7 @@ func (r *Run) startWith(arrival flow.Arrival) {
 
 func withPath(arrival flow.Arrival) flow.Arrival {
 	if arrival.Kind == flow.FileArrival {
-		arrival.Path = FilePrefix + arrival.ID + "/" + arrival.Name
+		arrival.Path = FileStandIn(arrival.ID, arrival.Name)
 	}
 	return arrival
 }

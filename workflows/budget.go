@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"time"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/sluiceflow/sluice/flow"
@@ -11,6 +13,8 @@ import (
 const (
 	// recordWeight is at least what an empty step adds to the compressed state or report.
 	recordWeight = 16
+	// timesWeight is at least what a step's times add to the compressed report.
+	timesWeight = 16
 	// slack keeps the state from being measured at every step near the limit.
 	slack = 256 << 10
 	// abridgedMessage is what is kept of an error once the state is full.
@@ -41,7 +45,7 @@ func (r *Run) charge(ctx workflow.Context, step *Step, size int) *fault {
 		if state.Bound += size; state.Bound <= flow.MaxRecord+slack {
 			return nil
 		}
-		if state.Bound = r.measure(ctx); state.Bound <= flow.MaxRecord {
+		if state.Bound = measure(ctx, r.input); state.Bound <= flow.MaxRecord {
 			return nil
 		}
 		state.Full, state.Bound = true, flow.MaxRecord+slack
@@ -50,10 +54,21 @@ func (r *Run) charge(ctx workflow.Context, step *Step, size int) *fault {
 		"the run must remember all that its stages wrote, and that has passed the limit of %d bytes after compression; keep large data in files and pass their paths", flow.MaxRecord)
 }
 
-// measure is recorded, since another release may compress a little differently.
-func (r *Run) measure(ctx workflow.Context) (size int) {
+// fit drops the times from a final report that would not fit one payload with them.
+// The rest holds no more than the state does, which fits.
+func (r *Run) fit(ctx workflow.Context, report *flow.Report) {
+	if r.state.Bound+r.planned*timesWeight <= flow.MaxRecord || measure(ctx, report) <= flow.MaxRecord+slack {
+		return
+	}
+	for _, stage := range report.All() {
+		stage.Started, stage.Ended = time.Time{}, time.Time{}
+	}
+}
+
+// measure returns the compressed size of a JSON value. It is recorded, since another release may compress a little differently.
+func measure(ctx workflow.Context, value any) (size int) {
 	measured := workflow.SideEffect(ctx, func(workflow.Context) any {
-		size, _ := codec.Size(r.input) //workflowcheck:ignore the result is recorded; the input was JSON before
+		size, _ := codec.Size(value) //workflowcheck:ignore the result is recorded; the value was JSON before
 		return size
 	})
 	_ = measured.Get(&size) // an int always decodes

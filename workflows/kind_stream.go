@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -48,15 +49,54 @@ func (s *Step) runBatch(ctx workflow.Context, scope *Scope, sum progress) (last 
 	s.status, s.wait = flow.Waiting, &waitState{trigger: queue.Trigger{Before: sum.Events}}
 	stopped := s.inTime(ctx, func(ctx workflow.Context) error { return s.listen(ctx, scope) })
 	err = s.concludeWait(scope, stopped)
-	if err = cmp.Or(err, s.settle(ctx, stopped == nil)); err != nil || stopped != nil {
+	s.settle(ctx, err == nil && stopped == nil)
+	if err != nil || stopped != nil {
 		return true, err
 	}
 	s.status = flow.InProgress
-	if err := s.Add(s.instance(sum.Batches), s.shape.Children[0], nil).Execute(ctx, scope); err != nil {
+	ctx, cancel := s.outsideCascade(ctx)
+	last, err = s.runBody(ctx, scope, sum.Batches)
+	cancel()
+	return last, err
+}
+
+func (s *Step) runBody(ctx workflow.Context, scope *Scope, batch int) (last bool, err error) {
+	if err := s.Add(s.instance(batch), s.shape.Children[0], nil).Execute(ctx, scope); err != nil {
 		return true, err
 	}
 	err = s.Compute(ctx, scope, flow.FuncUntil, &last)
 	return last, err
+}
+
+// outsideCascade returns a context that the cascades around a stream cannot stop, so that a batch that has begun is finished.
+func (s *Step) outsideCascade(ctx workflow.Context) (workflow.Context, workflow.CancelFunc) {
+	if s.parent.shape.Kind != flow.KindWait {
+		return ctx, func() {}
+	}
+	outer, _ := ctx.Value(stopperKey{}).(*stopper)
+	for level := s.parent.cascadeRoot().level; outer != nil && outer.level >= level; {
+		outer = outer.outer
+	}
+	ctx, cancel := workflow.WithCancel(workflow.WithValue(detach(ctx), stopperKey{}, outer))
+	if outer.stopped() {
+		cancel()
+	}
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		if workflow.Await(ctx, outer.stopped) == nil {
+			cancel()
+		}
+	})
+	return ctx, cancel
+}
+
+func (s *stopper) stopped() bool { return s != nil && (s.reason != nil || s.outer.stopped()) }
+
+// hasOpenBatch reports whether a part of a cascade holds a stream with a batch that is not committed.
+func (s *Step) hasOpenBatch() bool {
+	if s.shape.Kind == flow.KindStream {
+		return len(s.children) > 0
+	}
+	return slices.ContainsFunc(s.children, (*Step).hasOpenBatch)
 }
 
 // commit moves the stream's position past the batch and drops all memory of it.

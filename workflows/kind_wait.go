@@ -26,7 +26,9 @@ func (waitKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error {
 	}
 	err = step.concludeWait(scope, err)
 	if step.cascadeRoot() == step {
-		err = cmp.Or(err, step.settle(ctx, err == nil))
+		step.settle(ctx, err == nil)
+	} else {
+		step.withdraw(ctx)
 	}
 	return err
 }
@@ -65,7 +67,7 @@ func (s *Step) cascade(ctx workflow.Context, scope *Scope) error {
 	ctx, stop := withStop(ctx, s.level)
 	scopes, err := s.sideBySide(ctx, scope, func(ctx workflow.Context, child *Step, scope *Scope) error {
 		err := child.Execute(ctx, scope)
-		if needsAll && child.fault != nil && !child.interrupted() || !needsAll && child.status.Succeeded() {
+		if needsAll && child.fault != nil && !child.interrupted() || !needsAll && (child.status.Succeeded() || child.hasOpenBatch()) {
 			stop.stop(flow.FailureInterrupted, "no longer needed")
 		}
 		return err
@@ -75,6 +77,10 @@ func (s *Step) cascade(ctx workflow.Context, scope *Scope) error {
 		return cmp.Or(err, scope.Join(scopes...))
 	}
 	winner := slices.IndexFunc(s.children, func(child *Step) bool { return child.status.Succeeded() })
+	// A stream whose body has failed has done part of its work, which no other child's win can excuse.
+	if broken := slices.IndexFunc(s.children, (*Step).hasOpenBatch); broken >= 0 {
+		winner, err = -1, s.children[broken].fault
+	}
 	for i, child := range s.children {
 		if i != winner {
 			child.lose(winner >= 0)
@@ -92,7 +98,7 @@ func (s *Step) lose(toAnother bool) {
 		if step.wait != nil {
 			step.wait.lost = true
 		}
-		if toAnother && step.shape.Kind == flow.KindWait {
+		if toAnother {
 			step.status, step.fault = flow.Skipped, nil
 		}
 		return step.shape.Kind == flow.KindWait
@@ -155,31 +161,44 @@ func (s *Step) missing() (names []string) {
 	return names
 }
 
-// settle remembers what the waits of a cascade received, and tells the queues what the run keeps.
-func (s *Step) settle(ctx workflow.Context, keep bool) (err error) {
-	var leaves []*Step
+// liveLeaves returns the single waits, from the step down, that the queues have not heard the end of.
+func (s *Step) liveLeaves() (leaves []*Step) {
 	s.walk(func(step *Step) bool {
 		if step.wait != nil && step.wait.live && (step == s || step.shape.Kind == flow.KindWait) {
 			leaves = append(leaves, step)
 		}
 		return step.shape.Kind == flow.KindWait
 	})
-	for _, leaf := range leaves {
-		outcome := leaf.record.call(waitCall)
-		leaf.remember(ctx, outcome, leaf.wait.received, leaf.wait.err)
-		if outcome.Value == nil {
-			err = cmp.Or(err, outcome.err())
+	return leaves
+}
+
+// withdraw keeps a part of a cascade that has ended from taking more, and gives back what its losers hold.
+func (s *Step) withdraw(ctx workflow.Context) {
+	mail := s.run.mail
+	for _, leaf := range s.liveLeaves() {
+		wait, keep := leaf.wait, keysOf(leaf.wait.kept())
+		full := !wait.trigger.Over && len(keep) == wait.trigger.Wants()
+		told := wait.trigger.Over && len(keep) == len(wait.trigger.Keep)
+		if mail.armed[leaf.path] == nil || !full && !told {
+			wait.trigger.Over, wait.trigger.Keep, wait.trigger.Check = true, keep, nil
+			mail.arm(ctx, wait)
 		}
 	}
-	for _, leaf := range leaves {
+}
+
+// settle ends the outermost wait, and tells the queues what the run keeps.
+func (s *Step) settle(ctx workflow.Context, keep bool) {
+	if s.shape.Trigger.Join != "" {
+		s.record.call(waitCall).Done = true
+	}
+	for _, leaf := range s.liveLeaves() {
 		var kept []flow.Arrival
-		if keep && err == nil && !leaf.wait.lost {
-			kept = leaf.wait.Arrivals
+		if keep {
+			kept = leaf.wait.kept()
 		}
 		leaf.wait.live = false
 		s.run.take(leaf.path, workflow.Now(ctx), kept)
 		s.run.mail.settle(ctx, leaf.wait.trigger.Wait, keysOf(kept))
 	}
 	s.run.mail.flush(ctx)
-	return err
 }

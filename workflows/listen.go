@@ -16,7 +16,6 @@ type waitState struct {
 	trigger queue.Trigger
 	received
 	seen map[string]bool
-	err  error
 	// live is true from the wait's registration until it is settled.
 	live bool
 	lost bool
@@ -41,6 +40,14 @@ func (w *waitState) accept(offer queue.Offer) {
 
 func (w *waitState) fired() bool { return w.Checked || len(w.Arrivals) >= w.trigger.Wants() }
 
+// kept is what the wait consumes if its cascade fires.
+func (w *waitState) kept() []flow.Arrival {
+	if w.lost {
+		return nil
+	}
+	return w.Arrivals
+}
+
 func (w *waitState) result(trigger flow.Trigger) flow.Waited {
 	result := flow.Waited{Count: w.trigger.Before + len(w.Arrivals), Checked: w.Checked}
 	switch {
@@ -61,20 +68,21 @@ func (s *Step) listen(ctx workflow.Context, scope *Scope) error {
 	if err := s.describe(ctx, scope, &wait.trigger); err != nil {
 		return err
 	}
-	if outcome := s.record.call(waitCall); outcome.Done {
+	outcome := s.record.call(waitCall)
+	if outcome.Done {
+		wait.live = !s.cascadeRoot().record.call(waitCall).Done
 		return recall(outcome, &wait.received)
 	}
 	wait.live, wait.seen = true, map[string]bool{}
 	s.run.mail.arm(ctx, wait)
+	var err error
 	if wait.trigger.File == "" && wait.trigger.Event == "" {
-		wait.err = s.awaitTime(ctx)
+		err = s.awaitTime(ctx)
 	} else {
-		wait.err = workflow.Await(ctx, wait.fired)
+		err = workflow.Await(ctx, wait.fired)
 	}
-	if wait.err != nil {
-		wait.err = stopOf(ctx, s)
-	}
-	return wait.err
+	s.remember(ctx, outcome, wait.received, err)
+	return outcome.err()
 }
 
 func (s *Step) awaitTime(ctx workflow.Context) error {

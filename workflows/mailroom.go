@@ -22,12 +22,9 @@ type mailroom struct {
 	sending bool
 }
 
-// open starts to listen to the queues.
+// open starts to listen to the queues. Every run does, since one that was reset can have triggers that it knows nothing of.
 func (m *mailroom) open(ctx workflow.Context) {
-	if m.armed != nil {
-		return
-	}
-	m.armed, m.run.state.Queued = map[string]*waitState{}, true
+	m.armed = map[string]*waitState{}
 	workflow.Go(detach(ctx), func(ctx workflow.Context) {
 		selector := workflow.NewSelector(ctx)
 		selector.AddReceive(workflow.GetSignalChannel(ctx, queue.OfferSignal), func(signals workflow.ReceiveChannel, _ bool) {
@@ -49,7 +46,6 @@ func (m *mailroom) open(ctx workflow.Context) {
 }
 
 func (m *mailroom) arm(ctx workflow.Context, wait *waitState) {
-	m.open(ctx)
 	m.run.state.Tokens++
 	wait.trigger.Token = m.run.state.Tokens
 	m.armed[wait.trigger.Stage] = wait
@@ -89,7 +85,7 @@ func (m *mailroom) recheck(ctx workflow.Context, known []queue.Wait) {
 }
 
 func (m *mailroom) post(ctx workflow.Context, message queue.Message) {
-	m.outbox = append(m.outbox, message)
+	m.outbox, m.run.state.Queued = append(m.outbox, message), true
 	if m.sending {
 		return
 	}

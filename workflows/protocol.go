@@ -60,6 +60,9 @@ const HeartbeatTimeout = 10 * time.Second
 // slash and the name follow. Each worker puts in a path of its own, so a run can move between hosts.
 const FilePrefix = "sluice-file:"
 
+// FileStandIn returns the stand-in for the path of a file.
+func FileStandIn(id, name string) string { return FilePrefix + id + "/" + name }
+
 // Definition is what a run keeps of the project that it started with.
 type Definition struct {
 	Shape *flow.Shape `json:"shape,omitempty"`

@@ -176,9 +176,7 @@ const cancelledMessage = "the run was cancelled"
 
 func (r *Run) interpret(ctx workflow.Context) {
 	patient := detach(ctx)
-	if r.state.Queued {
-		r.mail.open(patient)
-	}
+	r.mail.open(patient)
 	_ = sleepUntil(patient, r.state.NotBefore, "let the terminated attempt stop")
 	if err := r.define(patient); err != nil {
 		r.root.fault, r.root.status = faultOf(r.root, err), flow.Failed
@@ -219,6 +217,7 @@ func (r *Run) define(ctx workflow.Context) error {
 // in the failure's details, where a client reads it without a worker.
 func (r *Run) close(ctx workflow.Context) (*flow.Report, error) {
 	report := r.Report()
+	r.fit(ctx, report)
 	if r.interpreter.Ended != nil && !workflow.IsReplaying(ctx) {
 		r.interpreter.Ended(report)
 	}

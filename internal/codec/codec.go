@@ -9,6 +9,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
 )
 
 const (
@@ -33,6 +34,11 @@ var (
 // The extra codecs, such as one that encrypts, get the payload after compression.
 func Converter(extra ...converter.PayloadCodec) converter.DataConverter {
 	return converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), append(extra[:len(extra):len(extra)], compression{})...)
+}
+
+// FailureConverter makes the details of failures, which hold a stage's output or a run's report, go through data too.
+func FailureConverter(data converter.DataConverter) converter.FailureConverter {
+	return temporal.NewDefaultFailureConverter(temporal.DefaultFailureConverterOptions{DataConverter: data})
 }
 
 // Size is the length of a JSON value once it is compressed.

@@ -32,8 +32,13 @@ func Resolve(value json.RawMessage, locate func(id, name string) (string, error)
 		}
 		path, failed := locate(id, name)
 		err = cmp.Or(err, failed)
-		quoted, _ := json.Marshal(path) // text always encodes
-		return append(bytes.Clone(groups[1]), quoted...)
+		return append(bytes.Clone(groups[1]), Quote(path)...)
 	})
 	return resolved, err
+}
+
+// Quote returns a path as a JSON string.
+func Quote(path string) string {
+	quoted, _ := json.Marshal(path) // text always encodes
+	return string(quoted)
 }
