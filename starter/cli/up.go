@@ -79,6 +79,7 @@ func (a *app) up(ctx context.Context, flags upFlags) error {
 	}
 	config := s.workerConfig()
 	config.TaskQueues, config.Temporal.Identity = flags.taskQueues, upIdentity()
+	config.Report = &flow.Format{}
 	monitor.Instrument(&config.Temporal)
 	w, err := worker.New(ctx, config)
 	if err != nil {

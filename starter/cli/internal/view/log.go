@@ -10,28 +10,28 @@ import (
 )
 
 // NewLogger returns a logger in slog's text format, which escapes what a terminal would act on.
-// The problems of a project file follow on lines of their own, for their carets to line up.
+// A project file's problems and a run's report follow on lines of their own, to keep their carets and indents.
 func NewLogger(screen io.Writer, level slog.Level) *slog.Logger {
-	return slog.New(&problemsBelow{Handler: slog.NewTextHandler(screen, &slog.HandlerOptions{Level: level}), screen: screen})
+	return slog.New(&linesBelow{Handler: slog.NewTextHandler(screen, &slog.HandlerOptions{Level: level}), screen: screen})
 }
 
-type problemsBelow struct {
+type linesBelow struct {
 	slog.Handler
 	screen io.Writer
 }
 
-func (h *problemsBelow) Handle(ctx context.Context, record slog.Record) error {
-	rest, problems := slog.NewRecord(record.Time, record.Level, record.Message, record.PC), ""
+func (h *linesBelow) Handle(ctx context.Context, record slog.Record) error {
+	rest, lines := slog.NewRecord(record.Time, record.Level, record.Message, record.PC), ""
 	for attr := range record.Attrs {
-		if attr.Key == "problems" {
-			problems = "  " + strings.ReplaceAll(text.Block(attr.Value.String()), "\n", "\n  ") + "\n"
+		if attr.Key == "problems" || attr.Key == "report" {
+			lines = "  " + strings.ReplaceAll(text.Block(strings.TrimSuffix(attr.Value.String(), "\n")), "\n", "\n  ") + "\n"
 		} else {
 			rest.AddAttrs(attr)
 		}
 	}
-	if err := h.Handler.Handle(ctx, rest); err != nil || problems == "" {
+	if err := h.Handler.Handle(ctx, rest); err != nil || lines == "" {
 		return err
 	}
-	_, err := io.WriteString(h.screen, problems)
+	_, err := io.WriteString(h.screen, lines)
 	return err
 }
