@@ -27,14 +27,23 @@ func Path(t testing.TB) string {
 	return path
 }
 
-var buildOnce = sync.OnceValues(build)
+var buildOnce = sync.OnceValues(func() (string, error) { return Build("./cmd/sluice") })
 
-func build() (string, error) {
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+// Root returns the folder of Sluice's module, also from inside a module that requires it.
+func Root() (string, error) {
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/sluiceflow/sluice").Output()
+	if err != nil {
+		return "", fmt.Errorf("find Sluice's module with go list: %w", err)
+	}
+	return strings.TrimSpace(string(root)), nil
+}
+
+// Build returns an up-to-date build of the program in a folder under [Root].
+func Build(folder string) (string, error) {
+	root, err := Root()
 	if err != nil {
 		return "", err
 	}
-	root := filepath.Dir(strings.TrimSpace(string(goMod)))
 	if err := dependOn(root); err != nil {
 		return "", err
 	}
@@ -42,7 +51,7 @@ func build() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(cache, "sluice-test", "sluice")
+	path := filepath.Join(cache, "sluice-test", filepath.Base(folder))
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return "", err
 	}
@@ -52,7 +61,7 @@ func build() (string, error) {
 	}
 	defer func() { _ = lock.Close() }()
 	// Without the commit's stamp, the link is skipped until the code changes.
-	command := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/sluice")
+	command := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, folder)
 	command.Dir = root
 	if output, err := command.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)

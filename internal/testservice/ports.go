@@ -12,12 +12,21 @@ import (
 // FreePorts returns distinct loopback ports that nothing listens on.
 func FreePorts(t testing.TB, count int) []int {
 	t.Helper()
+	ports, err := Ports(count)
+	require.NoError(t, err)
+	return ports
+}
+
+// Ports is [FreePorts] for a caller that is not a test.
+func Ports(count int) ([]int, error) {
 	ports := make([]int, count)
 	for i := range ports {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		defer func() { require.NoError(t, listener.Close()) }()
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = listener.Close() }()
 		ports[i] = listener.Addr().(*net.TCPAddr).Port
 	}
-	return ports
+	return ports, nil
 }
