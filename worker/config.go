@@ -46,8 +46,8 @@ type Config struct {
 	// Reload makes the worker follow changes of File on disk. It keeps the last good version while the files are invalid.
 	Reload bool
 
-	// Store holds files, logs and project versions. It is needed for inboxes. With a
-	// File it defaults to the folder that the file names, or to .sluice/store beside it.
+	// Store holds files, logs and project versions, of this project alone. It is needed for inboxes. With a File
+	// it defaults to the project's [store.Area] in the folder that the file names, or in .sluice/store beside it.
 	Store store.Store
 	// Inboxes are watched beside those of File.
 	Inboxes []queueadapter.Inbox
@@ -88,9 +88,11 @@ func (c Config) withDefaults() (Config, error) {
 		return c, nil
 	}
 	if strings.Contains(c.File.Store, "://") {
-		return c, fmt.Errorf("the project's store is %s: open it with package bucketstore and set Store", c.File.Store)
+		return c, fmt.Errorf("the project's store is %s: open its store.Area with package bucketstore and set Store", c.File.Store)
 	}
-	var err error
-	c.Store, err = store.OpenDir(cmp.Or(c.File.Store, filepath.Join(c.File.Dir, ".sluice", "store")))
+	area, err := store.Area(cmp.Or(c.File.Store, filepath.Join(c.File.Dir, ".sluice", "store")), c.Project)
+	if err == nil {
+		c.Store, err = store.OpenDir(area)
+	}
 	return c, err
 }

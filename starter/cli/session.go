@@ -142,19 +142,24 @@ func (s *session) namesCluster(profile envconfig.ClientConfigProfile) bool {
 	return profile.Address != "" || os.Getenv("TEMPORAL_PROFILE") != ""
 }
 
-func (s *session) openStore(ctx context.Context) (err error) {
+func (s *session) openStore(ctx context.Context) error {
 	location := cmp.Or(s.settings.Store, s.folder.Path("store"))
-	if strings.Contains(location, "://") {
-		bucket, err := bucketstore.Open(ctx, location, s.folder.Path("cache"))
+	inBucket := strings.Contains(location, "://")
+	if !inBucket && !filepath.IsAbs(location) {
+		location = filepath.Join(filepath.Dir(s.projectFile()), location)
+	}
+	area, err := store.Area(location, s.settings.Name)
+	if err != nil {
+		return err
+	}
+	if inBucket {
+		bucket, err := bucketstore.Open(ctx, area, s.folder.Path("cache"))
 		if err == nil {
 			s.store, s.closers = bucket, append(s.closers, bucket.Close)
 		}
 		return err
 	}
-	if !filepath.IsAbs(location) {
-		location = filepath.Join(filepath.Dir(s.projectFile()), location)
-	}
-	s.store, err = store.OpenDir(location)
+	s.store, err = store.OpenDir(area)
 	return err
 }
 
