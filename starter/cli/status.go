@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,6 +71,8 @@ func (a *app) printReport(report *flow.Report) error {
 func (p *printer) summary(report *flow.Report) {
 	p.field("Run", text.Line(report.ID))
 	p.field("Flow", report.Flow)
+	p.field("Params", glimpse(report.Params))
+	p.field("Data", glimpse(report.Data))
 	for i, attempt := range report.Attempts {
 		cause, _, _ := strings.Cut(attempt.Error, "\n")
 		p.field("Earlier", fmt.Sprintf("attempt %d ended %s at %s: %s", i+1, attempt.Status, localTime(attempt.Ended), cause))
@@ -86,6 +90,15 @@ func (p *printer) summary(report *flow.Report) {
 	}
 	p.field("Status", string(report.Status))
 	p.field("Error", report.Error)
+}
+
+// glimpse is the start of the values. The JSON report has them all.
+func glimpse(values flow.Data) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, key+"="+text.Cut(string(values[key]), 80))
+	}
+	return text.Line(text.Cut(strings.Join(pairs, " "), 240))
 }
 
 func took(started, ended time.Time) string {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/client"
 
@@ -141,7 +142,7 @@ func (a *app) printReady(ready readiness) error {
 		return writeJSON(a.out, ready, "")
 	}
 	line := "ready"
-	for _, field := range [][2]string{{"project", ready.Project}, {"ui", ready.UI}, {"temporal", ready.Temporal}, {"metrics", ready.Metrics}} {
+	for _, field := range [][2]string{{"project", shellescape.Quote(ready.Project)}, {"ui", ready.UI}, {"temporal", ready.Temporal}, {"metrics", ready.Metrics}} {
 		if field[1] != "" {
 			line += fmt.Sprintf(" %s=%s", field[0], field[1])
 		}

@@ -26,7 +26,7 @@ type detail struct {
 // folding chooses the rows of one report.
 type folding struct {
 	detail
-	// notable holds the stages that are live or have failed, and the groups around them.
+	// isNotable holds the stages that are live or have failed, and the groups around them.
 	isNotable map[*flow.StageReport]bool
 	rows      []row
 }

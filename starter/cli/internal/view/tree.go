@@ -114,15 +114,20 @@ func remark(stage *flow.StageReport, withBar bool) string {
 	case stage.Type != flow.KindForEach || len(stage.Stages) == 0:
 		return ""
 	}
-	done, failed, total := 0, 0, len(stage.Stages)
+	done, undone, failed, total := 0, 0, 0, len(stage.Stages)
 	for _, item := range stage.Stages {
 		if item.Status.Succeeded() || item.Status == flow.Skipped && stage.Status.Succeeded() {
 			done++
 		} else if item.Status == flow.Failed || item.Status == flow.CancellationFailed {
 			failed++
+		} else if item.Status == flow.Cancelled {
+			undone++
 		}
 	}
 	progress := fmt.Sprintf("%d/%d", done, total)
+	if undone > 0 {
+		progress += fmt.Sprintf(", %d undone", undone)
+	}
 	if failed > 0 {
 		progress += fmt.Sprintf(", %d failed", failed)
 	}
