@@ -26,6 +26,7 @@ type Errands struct {
 func (e *Errands) Register(registry worker.ActivityRegistry) {
 	registry.RegisterDynamicActivity(e.Stages.Activity, activity.DynamicRegisterOptions{})
 	registry.RegisterActivityWithOptions(e.Stages.Inline, named(workflows.InlineActivity))
+	registry.RegisterActivityWithOptions(e.Stages.Batch, named(workflows.BatchActivity))
 	registry.RegisterActivityWithOptions(e.define, named(workflows.DefineActivity))
 	registry.RegisterActivityWithOptions(e.post, named(workflows.PostActivity))
 	registry.RegisterActivityWithOptions(e.verify, named(workflows.VerifyActivity))

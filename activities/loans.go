@@ -19,44 +19,44 @@ import (
 type loans struct {
 	ctx   context.Context
 	store store.Store
+	shelf *shelf
 
-	mu    sync.Mutex
-	paths map[string]string
+	mu   sync.Mutex
+	lent map[string]*loan
 	// standIns maps each lent path, as a JSON string, back to what the run's data holds for the file.
 	standIns []string
-	releases []func()
 	failed   error
 }
 
 func (l *loans) lend(id, name string) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if path, lent := l.paths[id]; lent {
-		return path, nil
+	if lent := l.lent[id]; lent != nil {
+		return lent.path, nil
 	}
 	if l.store == nil {
 		return "", fmt.Errorf("open file %s: this worker has no store", name)
 	}
-	path, release, err := l.store.Lend(l.ctx, id, name)
+	lent, err := l.shelf.borrow(l.ctx, l.store, id, name)
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) && l.ctx.Err() == nil {
 			l.failed = err
 		}
 		return "", err
 	}
-	if l.paths == nil {
-		l.paths = map[string]string{}
+	if l.lent == nil {
+		l.lent = map[string]*loan{}
 	}
-	l.paths[id], l.releases = path, append(l.releases, release)
-	l.standIns = append(l.standIns, filepaths.Quote(path), filepaths.Quote(workflows.FileStandIn(id, name)))
-	return path, nil
+	l.lent[id] = lent
+	l.standIns = append(l.standIns, filepaths.Quote(lent.path), filepaths.Quote(workflows.FileStandIn(id, name)))
+	return lent.path, nil
 }
 
 // takeBack replaces the lent paths in what a stage hands on, since they end with the attempt.
 func (l *loans) takeBack(result *workflows.Result) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.standIns) == 0 {
+	if len(l.standIns) == 0 || len(result.Set)+len(result.Value) == 0 {
 		return
 	}
 	replacer := strings.NewReplacer(l.standIns...)
@@ -76,8 +76,8 @@ func (l *loans) trouble() error {
 func (l *loans) release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, release := range l.releases {
-		release()
+	for _, lent := range l.lent {
+		l.shelf.giveBack(lent)
 	}
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/sluiceflow/sluice/internal/names"
 	"github.com/sluiceflow/sluice/store"
 	"github.com/sluiceflow/sluice/workflows"
+	"github.com/sluiceflow/sluice/workflows/values"
 )
 
 // Stages runs the calls that runs make.
@@ -42,6 +43,7 @@ type Stages struct {
 	Intercept func(call workflows.Call, code *flow.Code) *flow.Code
 
 	running atomic.Int64
+	shelf   shelf
 }
 
 // Activity is the dynamic activity, which lets each stage have its own activity type.
@@ -67,6 +69,34 @@ func (s *Stages) Inline(ctx context.Context, call workflows.Call) (workflows.Res
 	return s.call(ctx, call, 0)
 }
 
+// batchTime ends a batch of slow stages, so that the run gets to record them and to notice a cancellation.
+const batchTime = 100 * time.Millisecond
+
+// Batch is the local activity of a row of inline stages.
+func (s *Stages) Batch(ctx context.Context, calls []workflows.Call) (results []workflows.Result, err error) {
+	var written flow.Changes
+	began, size := time.Now(), 0
+	for _, call := range calls {
+		if size > 0 {
+			call.Data.Changes = values.Merge(call.Data.Changes, written)
+		}
+		result, err := s.call(ctx, call, 0)
+		if err != nil && len(results) == 0 {
+			return nil, err
+		} else if err != nil {
+			break
+		}
+		results = append(results, result)
+		if result.Size() > 0 {
+			written, size = values.Merge(written, result.Changes), size+result.Size()
+		}
+		if result.Failure != nil || size > workflows.BatchOutput || time.Since(began) > batchTime || ctx.Err() != nil {
+			break
+		}
+	}
+	return results, nil
+}
+
 // Check runs a wait's check for the sweep.
 func (s *Stages) Check(ctx context.Context, call workflows.Call) (holds bool, err error) {
 	result, err := s.call(ctx, call, 0)
@@ -87,7 +117,7 @@ func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (wor
 		}
 		return workflows.Result{}, s.delay(call, err)
 	}
-	loans := &loans{ctx: ctx, store: s.Store}
+	loans := &loans{ctx: ctx, store: s.Store, shelf: &s.shelf}
 	defer loans.release()
 	params, data, err := s.Layers.sources(ctx, call)
 	if err != nil {

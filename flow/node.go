@@ -140,12 +140,12 @@ func erase[T any](compute func(*Context) (T, error)) Computation {
 	return func(ctx *Context) (any, error) { return compute(ctx) }
 }
 
-var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
 
 func idOf(stage Stage) string {
 	if named, ok := stage.(Named); ok {
 		return named.ID()
 	}
 	name, _, _ := strings.Cut(reflect.Indirect(reflect.ValueOf(stage)).Type().Name(), "[")
-	return strings.ToLower(wordStart.ReplaceAllString(name, "${1}_${2}"))
+	return strings.ToLower(wordStart.ReplaceAllString(name, "${1}${3}_${2}${4}"))
 }

@@ -189,6 +189,7 @@ func (k *Kit) newEnvironment() {
 	}
 	if slices.ContainsFunc(k.script, func(c cue) bool { return c.file }) {
 		stages.Store = k.store()
+		k.t.Cleanup(stages.Close)
 	}
 	(&activities.Errands{Stages: stages, Post: k.post}).Register(k.env)
 }

@@ -19,8 +19,8 @@ import (
 const (
 	// shelfLength digits of an id name a folder that holds about nine hours of files.
 	shelfLength = 4
-	// maxLoanCopy is the size up to which a stage gets a copy, and above which a hard link.
-	maxLoanCopy = 64 << 20
+	// MaxLoanCopy is the size up to which a stage gets a copy, and above which a hard link.
+	MaxLoanCopy = 64 << 20
 )
 
 func (d *Dir) folder(id string) string {
@@ -63,7 +63,7 @@ func (d *Dir) Open(_ context.Context, id, name string) (io.ReadCloser, error) {
 func (d *Dir) Lend(ctx context.Context, id, name string) (string, func(), error) {
 	return LendCopy(ctx, d.scratch, id, name, func(path string) (io.ReadCloser, error) {
 		stored := d.Locate(id, name)
-		if info, err := os.Lstat(stored); err == nil && info.Size() > maxLoanCopy && os.Link(stored, path) == nil {
+		if info, err := os.Lstat(stored); err == nil && info.Size() > MaxLoanCopy && os.Link(stored, path) == nil {
 			return nil, nil
 		}
 		return d.Open(ctx, id, name)

@@ -30,6 +30,9 @@ import (
 	"github.com/sluiceflow/sluice/workflows/queue"
 )
 
+// pollers is enough that a task rarely finds none waiting, in which case the server must write it down.
+const pollers = 16
+
 // Worker serves one project.
 type Worker struct {
 	config  Config
@@ -41,6 +44,8 @@ type Worker struct {
 
 	current  atomic.Pointer[edition]
 	versions *versions
+	// published holds the settings that the queues last got from this worker.
+	published atomic.Pointer[queue.Settings]
 
 	// duties ends when the worker begins to stop, and work when its stages must.
 	duties, work       context.Context
@@ -97,7 +102,9 @@ func (w *Worker) assemble() {
 			return entries, err
 		}),
 	}
-	w.sweeper = &sweep.Sweeper{Engine: w.engine, Queues: w.queues, Check: w.stages.Check, Intakes: w.inboxes.list, AckTimeout: w.config.AckTimeout}
+	w.sweeper = &sweep.Sweeper{
+		Engine: w.engine, Queues: w.queues, Check: w.stages.Check, Intakes: w.inboxes.list, Settings: w.published.Load, AckTimeout: w.config.AckTimeout,
+	}
 }
 
 // Engine returns a client that shares the worker's connection, which lets runs that it starts begin at once.
@@ -153,7 +160,11 @@ func (w *Worker) publishRoutes(ctx context.Context, e *edition) error {
 		ErrorLifespan: cmp.Or(w.config.ErrorLifespan, e.file.ErrorLifespan),
 		HistoryLength: w.config.HistoryLength,
 	}
-	return w.queues.Post(ctx, queue.Message{Settings: settings})
+	if err := w.queues.Post(ctx, queue.Message{Settings: settings}); err != nil {
+		return err
+	}
+	w.published.Store(settings)
+	return nil
 }
 
 func (w *Worker) startPollers(e *edition) error {
@@ -201,10 +212,14 @@ func (w *Worker) poll(taskQueue string, hasWorkflows bool, register func(sdkwork
 		// Reading the state of a large run can take a busy machine more than the usual second.
 		DeadlockDetectionTimeout:                    time.Minute,
 		MaxEagerActivityReservationsPerWorkflowTask: new(flow.MaxInFlight),
+		MaxConcurrentWorkflowTaskPollers:            pollers,
+		MaxConcurrentActivityTaskPollers:            pollers / 2,
 	}
 	if w.config.Tune != nil {
 		w.config.Tune(&options)
 	}
+	// Unless the program has set a checksum before, the SDK would hash all of it, which takes longer than a short run.
+	sdkworker.SetBinaryChecksum("sluice") //nolint:staticcheck // nothing else turns that off
 	poller := sdkworker.New(w.engine.Client(), taskQueue, options)
 	register(poller)
 	if err := poller.Start(); err != nil {
@@ -256,6 +271,7 @@ func (w *Worker) Stop(ctx context.Context) error {
 	stopping.Wait()
 	w.loops.Wait()
 	w.endWork()
+	w.stages.Close()
 	w.engine.Close()
 	return nil
 }

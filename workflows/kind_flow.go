@@ -65,6 +65,7 @@ func (flowKind) Cancel(ctx workflow.Context, step *Step, scope *Scope) error {
 // Sequence executes steps in order. After a failure it skips the rest.
 func Sequence(ctx workflow.Context, steps []*Step, scope *Scope) error {
 	for i, step := range steps {
+		runAhead(ctx, steps[i:], scope)
 		if err := step.Execute(ctx, scope); err != nil {
 			SkipAll(ctx, steps[i+1:], scope)
 			return err

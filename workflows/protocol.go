@@ -14,6 +14,8 @@ import (
 const (
 	// InlineActivity is a [Call] made as a local activity.
 	InlineActivity = flow.ReservedPrefix + "inline"
+	// BatchActivity makes a row of inline calls, each with the changes of those before, and returns the results of those that it got to.
+	BatchActivity = flow.ReservedPrefix + "batch"
 	// DefineActivity asks the worker for the [Definition] of a run that was started without one.
 	DefineActivity = flow.ReservedPrefix + "define"
 	// RecordActivity does nothing. Waiting for it makes Temporal record the inline stages so far.

@@ -186,6 +186,10 @@ func (r *Run) interpret(ctx workflow.Context) {
 	}
 	r.undoIfCancelled(patient)
 	r.handBack(patient)
+	// A cancellation can come while the queues are being told. For a success it is then too late.
+	if r.state.Cancelled && r.status() == flow.Failed {
+		r.undoIfCancelled(patient)
+	}
 	r.ended = workflow.Now(ctx)
 }
 
