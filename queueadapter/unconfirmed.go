@@ -29,6 +29,14 @@ func Confirm(_ context.Context, s store.Store, ids []string) error {
 	return eachAbandoned(s, func(batch *store.Batch) error { return batch.Close(ids) })
 }
 
+// OnTheirWay returns the ids of the stored files that the sink is not known to have, whether their process lives or not.
+func OnTheirWay(s store.Store) (map[string]bool, error) {
+	if dir, ok := s.(*store.Dir); ok {
+		return dir.Pending()
+	}
+	return nil, nil
+}
+
 func eachAbandoned(s store.Store, finish func(*store.Batch) error) (all error) {
 	dir, ok := s.(*store.Dir)
 	if !ok {
