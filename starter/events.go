@@ -63,7 +63,7 @@ type Trigger struct {
 	WaitingFor string    `json:"waiting_for"`
 	Since      time.Time `json:"since"`
 	Deadline   time.Time `json:"deadline,omitzero"`
-	// Received names what has come so far: files by name, events by id. Fired is true if that is enough.
+	// Received names what has come so far: files by name, events by id. Fired is true once it needs no more.
 	Received []string `json:"received"`
 	Fired    bool     `json:"fired"`
 	HasCheck bool     `json:"has_check"`
@@ -80,15 +80,15 @@ func (e *Engine) Triggers(ctx context.Context) ([]Trigger, error) {
 		trigger := Trigger{
 			Run: armed.Run, Flow: armed.Flow, Stage: armed.Stage, Root: armed.Root, Kind: kindOf(&armed.Trigger),
 			WaitingFor: armed.Describe(len(armed.Held)), Since: armed.Since, Deadline: armed.Deadline,
-			Received: []string{}, Fired: len(armed.Held) >= armed.Wants(), HasCheck: armed.Check != nil,
+			Received: []string{}, Fired: armed.Fired(), HasCheck: armed.Check != nil,
 		}
 		if offset, behind := view.NextOffset(&armed.Trigger); behind && armed.Stream {
 			trigger.WaitingFor += fmt.Sprintf(" (offset %d; later ones have come)", offset)
 		}
 		for _, key := range armed.Held {
-			if entry := view.Entry(key); entry.Kind == flow.FileArrival {
+			if entry := view.Entry(key); entry != nil && entry.Kind == flow.FileArrival {
 				trigger.Received = append(trigger.Received, entry.Name)
-			} else {
+			} else if entry != nil {
 				trigger.Received = append(trigger.Received, entry.ID)
 			}
 		}

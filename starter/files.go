@@ -211,13 +211,14 @@ func (e *Engine) PruneFiles(ctx context.Context, before time.Time, dryRun bool) 
 	if e.config.Store == nil {
 		return nil, fmt.Errorf("prune files: %w", errNoStore)
 	}
+	// In this order, a file that reaches the queues meanwhile is in one of the two.
+	onTheirWay, err := queueadapter.OnTheirWay(e.config.Store)
+	if err != nil {
+		return nil, fmt.Errorf("prune files: %w", err)
+	}
 	view, err := e.queues.Read(ctx)
 	if err != nil {
 		return nil, err
-	}
-	onTheirWay, err := queueadapter.Unconfirmed(ctx, e.config.Store)
-	if err != nil {
-		return nil, fmt.Errorf("prune files: %w", err)
 	}
 	pruned = []flow.Arrival{}
 	for file, err := range e.config.Store.Files(ctx) {
@@ -225,8 +226,7 @@ func (e *Engine) PruneFiles(ctx context.Context, before time.Time, dryRun bool) 
 			return pruned, fmt.Errorf("prune files: %w", err)
 		}
 		entry := view.Entry(file.ID)
-		done := entry != nil && entry.Final || entry == nil && view.HasDropped(file) &&
-			!slices.ContainsFunc(onTheirWay, func(other flow.Delivery) bool { return other.ID == file.ID })
+		done := entry != nil && entry.Final || entry == nil && view.HasDropped(file) && !onTheirWay[file.ID]
 		if !done || !file.Added.Before(before) {
 			continue
 		}

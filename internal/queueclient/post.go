@@ -22,6 +22,7 @@ import (
 const (
 	maxSignalSize = 256 << 10
 	signalTimeout = 8 * time.Second
+	reviveTimeout = 5 * time.Minute
 	// busyPause lets a crowd of senders gather, since a signal costs the same however much it carries.
 	busyPause = 10 * time.Millisecond
 	// roomCheckEvery is how often a sender asks whether the queues are full.
@@ -29,7 +30,7 @@ const (
 )
 
 // ErrFull is the error for an arrival that the queues have no room for.
-var ErrFull = errors.New("the queues are full (about 250,000 open records); new arrivals stay where they are until some are consumed or expire")
+var ErrFull = errors.New("the queues are full (about 250,000 open records); new arrivals stay where they are until some are consumed or expire; a shorter error_lifespan drops old error records")
 
 // Client is safe for concurrent use.
 type Client struct {
@@ -112,11 +113,17 @@ func (c *Client) signal(messages []queue.Message) error {
 		defer cancel()
 		return c.Temporal.SignalWorkflow(ctx, c.Project.QueueID(), "", queue.PostSignal, messages)
 	}
-	if err := send(); !history.IsGone(err) {
-		return err
+	refusal := send()
+	if !history.IsGone(refusal) && !isOverSignalLimit(refusal) {
+		return refusal
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), reviveTimeout)
 	defer cancel()
+	if isOverSignalLimit(refusal) {
+		if err := c.retire(ctx); err != nil {
+			return err
+		}
+	}
 	if _, err := c.Revive(ctx); err != nil {
 		return err
 	}

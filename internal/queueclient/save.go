@@ -3,10 +3,13 @@ package queueclient
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
 	"github.com/sluiceflow/sluice/internal/history"
@@ -71,6 +74,29 @@ func (c *Client) Release(ctx context.Context, pages []string) error {
 	return nil
 }
 
+// retire ends a history that takes no more signals, because no worker has been there to continue it as new.
+func (c *Client) retire(ctx context.Context) error {
+	described, err := c.Temporal.DescribeWorkflowExecution(ctx, c.Project.QueueID(), "")
+	if err != nil {
+		return err
+	}
+	// Another sender may have been quicker, so the refusal must come from this very history.
+	execution := described.GetWorkflowExecutionInfo().GetExecution().GetRunId()
+	if err = c.Temporal.SignalWorkflow(ctx, c.Project.QueueID(), execution, queue.PostSignal, []queue.Message{}); isOverSignalLimit(err) {
+		err = c.Temporal.TerminateWorkflow(ctx, c.Project.QueueID(), execution, "the history is full; the queues go on in a new one")
+	}
+	if history.IsGone(err) {
+		return nil
+	}
+	return err
+}
+
+// isOverSignalLimit goes by the text, since Temporal has no type for this refusal.
+func isOverSignalLimit(err error) bool {
+	var refused *serviceerror.InvalidArgument
+	return errors.As(err, &refused) && strings.Contains(refused.Message, "limit for signal events")
+}
+
 // Revive starts the queues' workflow if it is not running, with all that its
 // last history holds. It reports whether this call brought a closed one back.
 func (c *Client) Revive(ctx context.Context) (rebuilt bool, err error) {
@@ -85,6 +111,7 @@ func (c *Client) Revive(ctx context.Context) (rebuilt bool, err error) {
 	input.Stale = view.pages
 	_, err = c.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: c.Project.QueueID(), TaskQueue: c.Project.QueueTaskQueue(),
+		WorkflowTaskTimeout:                      input.TaskTimeout(),
 		StaticSummary:                            "The wait queues, error queues and triggers of the project",
 		WorkflowIDReusePolicy:                    enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,

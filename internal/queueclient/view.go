@@ -3,6 +3,7 @@ package queueclient
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -25,7 +26,8 @@ type View struct {
 	Dispatching bool
 
 	execution *workflowpb.WorkflowExecutionInfo
-	pages     []string
+	// pages are those that the execution may not have released yet.
+	pages []string
 }
 
 // Read computes the queues' state from their history. It needs no worker.
@@ -53,7 +55,7 @@ func (c *Client) Refresh(ctx context.Context, last *View) (*View, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the queues: %w", err)
 	}
-	view.State, view.pages = folded.state, folded.input.Pages
+	view.State, view.pages = folded.state, slices.Concat(folded.input.Pages, folded.input.Stale)
 	view.Apply(time.Now(), folded.unseen)
 	return view, nil
 }

@@ -13,8 +13,12 @@ import (
 
 func (s *State) arrive(delivery flow.Delivery) {
 	key := Key(delivery.Arrival)
-	if s.entries[key] != nil {
-		return
+	if known := s.entries[key]; known != nil {
+		// A file that was taken for an orphan may only have been slow on its way.
+		if known.Reason != flow.ReasonOrphaned || delivery.Reason != "" {
+			return
+		}
+		s.remove(known)
 	}
 	entry := &Entry{Record: flow.Record{Arrival: delivery.Arrival, Detail: delivery.Detail}, Seq: s.next(), Window: EventWindow}
 	if entry.Kind == flow.FileArrival {
@@ -96,21 +100,18 @@ func (s *State) route(entry *Entry) {
 	}
 }
 
-// reroute applies new settings to what waits. What they no longer expect stays, for the runs that began before.
-func (s *State) reroute() {
-	for _, entry := range s.Entries() {
-		if entry.State != flow.StateWaiting {
-			continue
-		}
-		route, captures, expected := s.router.find(entry)
-		if expected {
-			entry.Flow, entry.Stage = route.Flow, route.Stage
-		}
-		if expected && route.Stage == "" {
-			s.startRun(entry, captures)
-		} else if entry.Flow == "" {
-			s.move(entry, flow.StateError, flow.ReasonUnexpected, "", s.Now)
-		}
+// reroute applies the present settings to an entry that waits. One that they no longer expect stays, for the runs that began before.
+func (s *State) reroute(entry *Entry) {
+	route, captures, expected := s.router.find(entry)
+	if expected {
+		entry.Flow, entry.Stage = route.Flow, route.Stage
+	}
+	switch {
+	case s.index.streamsWant(entry):
+	case expected && route.Stage == "":
+		s.startRun(entry, captures)
+	case entry.Flow == "":
+		s.move(entry, flow.StateError, flow.ReasonUnexpected, "", s.Now)
 	}
 }
 

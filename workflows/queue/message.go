@@ -89,6 +89,10 @@ type Trigger struct {
 	// Before counts the events of the stream's earlier batches.
 	Before int `json:"before,omitempty"`
 
+	// Over is true for a wait that has ended before its cascade. It takes nothing more, and holds only what is in Keep.
+	Over bool     `json:"over,omitempty"`
+	Keep []string `json:"keep,omitempty"`
+
 	// Check is the call that asks the source of truth. The queues only keep it for the sweep.
 	Check      json.RawMessage `json:"check,omitempty"`
 	StuckAfter time.Duration   `json:"stuck_after,omitempty"`

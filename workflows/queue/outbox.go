@@ -47,6 +47,10 @@ func (s *State) offer(armed *Armed) (offer Offer, size int) {
 	offer = Offer{Wait: armed.Wait, Upto: armed.Acked}
 	for _, key := range armed.Held[armed.Acked:] {
 		entry := s.entries[key]
+		if entry == nil {
+			offer.Upto++ // its batch was committed and archived while the trigger lingered
+			continue
+		}
 		// A stream's batch was cut to size when it was made, and must arrive whole.
 		if !armed.Stream && !fitsBatch(len(offer.Arrivals), size, entry) {
 			break

@@ -102,14 +102,18 @@ func (s *State) Apply(now time.Time, messages []Message) {
 		s.Now = now.UTC()
 	}
 	s.Born = cmp.Or(s.Born, s.Now)
+	before := s.Settings
 	for _, message := range messages {
-		if message.Settings != nil {
-			s.Settings, s.router = message.Settings, newRouter(message.Settings)
-		}
+		s.Settings = cmp.Or(message.Settings, s.Settings)
 	}
 	s.age()
-	if slices.ContainsFunc(messages, func(message Message) bool { return message.Settings != nil }) {
-		s.reroute()
+	if s.Settings != before && (before == nil || !slices.Equal(before.Routes, s.Settings.Routes)) {
+		s.router = newRouter(s.Settings)
+		for _, entry := range s.Entries() {
+			if entry.State == flow.StateWaiting {
+				s.reroute(entry)
+			}
+		}
 	}
 	for _, message := range messages {
 		s.apply(message)
@@ -149,7 +153,10 @@ func (s *State) age() {
 	s.outlive(flow.StateWaiting, s.waitLifespan(), func(entry *Entry, end time.Time) {
 		s.move(entry, flow.StateError, flow.ReasonExpired, "", end)
 	})
-	s.outlive(flow.StateError, s.errorLifespan(), func(entry *Entry, _ time.Time) { s.drop(entry) })
+	s.outlive(flow.StateError, s.errorLifespan(), func(entry *Entry, _ time.Time) {
+		s.remove(entry)
+		s.passHorizon(entry)
+	})
 }
 
 func (s *State) outlive(state flow.ArrivalState, lifespan time.Duration, end func(*Entry, time.Time)) {
@@ -219,11 +226,10 @@ func (s *State) unlink(entry *Entry) {
 	s.lanes.remove(entry)
 }
 
-func (s *State) drop(entry *Entry) {
+func (s *State) remove(entry *Entry) {
 	s.unlink(entry)
 	delete(s.entries, Key(entry.Arrival))
 	s.forgetDigest(entry)
-	s.passHorizon(entry)
 }
 
 func (s *Summary) passHorizon(entry *Entry) {

@@ -4,35 +4,37 @@ import (
 	"slices"
 
 	"github.com/sluiceflow/sluice/flow"
-	"github.com/sluiceflow/sluice/workflows/values"
 )
 
 func (s *State) register(trigger Trigger) {
-	armed := s.triggers[trigger.id()]
-	if armed != nil && armed.Execution == trigger.Execution && armed.Token > trigger.Token {
-		return
-	}
 	quiet := s.Now
-	if armed != nil {
-		s.disarm(armed)
-		quiet = armed.Quiet
+	if earlier := s.triggers[trigger.id()]; earlier != nil {
+		if earlier.Execution == trigger.Execution && earlier.Token >= trigger.Token {
+			return
+		}
+		s.disarm(earlier)
+		quiet = earlier.Quiet
 	}
-	armed = &Armed{Trigger: trigger, Seq: s.next(), Quiet: quiet}
+	keep := setOf(trigger.Keep)
+	trigger.Keep = nil
+	armed := &Armed{Trigger: trigger, Seq: s.next()}
 	s.arm(armed)
 	// A wait that is registered again, after a reset or a retry, gets what it had before.
 	for _, entry := range s.takenBy(trigger.Wait) {
-		if armed.wants(entry) {
+		if keep[Key(entry.Arrival)] || s.wants(armed, entry) {
 			s.hold(armed, entry)
 		} else if entry.State == flow.StateConsumed {
 			s.release(entry)
 		}
 	}
 	if class, bucket := s.classOf(&trigger); class != nil && !trigger.Stream {
-		for !armed.full() && len(class.entries[bucket]) > 0 {
+		for !armed.Fired() && len(class.entries[bucket]) > 0 {
 			s.hold(armed, class.entries[bucket][0])
 		}
 	}
-	armed.Quiet = quiet
+	if armed.Quiet = quiet; armed.Over {
+		armed.Acked = len(armed.Held)
+	}
 	s.lanes.touch(trigger.Event, trigger.Key)
 }
 
@@ -45,16 +47,17 @@ func (s *State) takenBy(wait Wait) []*Entry {
 			taken = append(taken, entry)
 		}
 	}
-	slices.SortFunc(taken, func(a, b *Entry) int { return a.compare(b) })
+	slices.SortFunc(taken, (*Entry).compare)
 	return orderOffsets(taken)
 }
 
-func (a *Armed) wants(entry *Entry) bool {
-	if entry.Kind == flow.EventArrival {
-		return (a.Stream || !a.full()) && (a.Key == nil || *a.Key == entry.Key)
+func (s *State) wants(armed *Armed, entry *Entry) bool {
+	class, wanted := s.classOf(&armed.Trigger)
+	if class == nil || armed.Fired() && !armed.Stream {
+		return false
 	}
-	fields := class{fields: values.Keys(a.Where)}
-	return !a.full() && fields.bucketOf(a.Where) == fields.bucketOf(entry.Captures)
+	bucket, ok := class.locate(entry)
+	return ok && bucket == wanted
 }
 
 // Reclaimable reports whether the run has the entry, or had it and can take it back.
@@ -62,12 +65,13 @@ func (e *Entry) Reclaimable(run string) bool {
 	return e.Run == run && (e.State == flow.StateConsumed || e.Reason == flow.ReasonFailed || e.Reason == flow.ReasonAbandoned)
 }
 
-func (a *Armed) full() bool { return len(a.Held) >= a.Wants() }
+// Fired reports whether the trigger needs nothing more.
+func (a *Armed) Fired() bool { return a.Over || len(a.Held) >= a.Wants() }
 
 func (s *State) arm(armed *Armed) {
 	s.triggers[armed.id()], s.owner(armed.Run).triggers[armed.Stage] = armed, armed
 	s.weight += armed.weight()
-	if class, bucket := s.classOf(&armed.Trigger); class != nil && !armed.full() {
+	if class, bucket := s.classOf(&armed.Trigger); class != nil && !armed.Fired() {
 		class.triggers[bucket] = insert(class.triggers[bucket], armed)
 	}
 	s.scheduleOffer(armed)
@@ -100,7 +104,7 @@ func (s *State) hold(armed *Armed, entry *Entry) {
 		armed.Offered = s.Now
 	}
 	armed.Held, armed.Quiet = append(armed.Held, Key(entry.Arrival)), s.Now
-	if armed.full() {
+	if armed.Fired() {
 		s.stopMatching(armed)
 	}
 	s.scheduleOffer(armed)
@@ -112,6 +116,8 @@ func (s *State) release(entry *Entry) {
 	s.move(entry, flow.StateWaiting, "", "", s.Now)
 	if trigger := s.index.longestWaiter(entry); trigger != nil {
 		s.hold(trigger, entry)
+	} else {
+		s.reroute(entry)
 	}
 }
 
@@ -146,7 +152,7 @@ func (s *State) settle(request Settle) {
 
 func (s *State) releaseHeld(armed *Armed, keep map[string]bool) {
 	for _, key := range armed.Held {
-		if entry := s.entries[key]; entry != nil && !keep[key] && entry.State == flow.StateConsumed && entry.Run == armed.Run {
+		if entry := s.entries[key]; entry != nil && !keep[key] && !entry.Final && entry.State == flow.StateConsumed && entry.Run == armed.Run {
 			s.release(entry)
 		}
 	}

@@ -58,6 +58,12 @@ type Saved struct {
 	Signals int `json:"signals"`
 }
 
+// TaskTimeout is long enough for a busy worker to replay the whole state in one workflow task.
+// It is no longer than that, since the queues stand still for as long when a worker dies in a task.
+func (in *Input) TaskTimeout() time.Duration {
+	return min(10*time.Second+time.Duration(len(in.Pages))*time.Second, 2*time.Minute)
+}
+
 // Restore rebuilds the queues from an input. Load returns the page with a given index.
 func (in *Input) Restore(load func(index int) (Page, error)) (*State, error) {
 	state := New(in.Summary)
@@ -91,6 +97,8 @@ type hosted struct {
 	signals  int
 	saving   bool
 	full     bool
+	// released is ready once the pages of earlier states have been let go.
+	released workflow.Future
 }
 
 // Workflow keeps the queues. It goes on with its work while an activity saves
@@ -138,7 +146,7 @@ func (q *hosted) restore(ctx workflow.Context, input Input) error {
 	}
 	q.state, q.full = state, !state.Full()
 	if len(input.Stale) > 0 {
-		errand(ctx, ReleaseActivity, input.Stale)
+		q.released = errand(ctx, ReleaseActivity, input.Stale)
 	}
 	q.catchUp(ctx)
 	return nil
@@ -189,6 +197,11 @@ func (q *hosted) dispatch(ctx workflow.Context) {
 }
 
 func (q *hosted) continueAsNew(ctx workflow.Context, stale []string) error {
+	if q.released != nil {
+		if err := q.released.Get(ctx, nil); err != nil {
+			return err
+		}
+	}
 	q.saving = true
 	for {
 		var saved Saved
@@ -205,7 +218,7 @@ func (q *hosted) continueAsNew(ctx workflow.Context, stale []string) error {
 			}
 		}
 		if saved.Stale = stale; size <= maxBacklog {
-			return workflow.NewContinueAsNewError(ctx, WorkflowType, saved.Input)
+			return workflow.NewContinueAsNewError(workflow.WithWorkflowTaskTimeout(ctx, saved.TaskTimeout()), WorkflowType, saved.Input)
 		}
 		stale = append(stale, saved.Pages...)
 	}
@@ -225,7 +238,7 @@ func (m Message) Size() int {
 	case m.Arrive != nil:
 		return 96 + len(m.Arrive.Name) + len(m.Arrive.ID) + len(m.Arrive.Key) + len(m.Arrive.Data) + len(m.Arrive.Detail)
 	case m.Register != nil:
-		return (&Armed{Trigger: *m.Register}).weight()
+		return (&Armed{Trigger: *m.Register}).weight() + 32*len(m.Register.Keep)
 	case m.Settle != nil:
 		return 64 + 32*len(m.Settle.Keep)
 	case m.Commit != nil:
