@@ -24,7 +24,7 @@ const (
 func (p *pass) runChecks() error {
 	var quiet []*queue.Armed
 	for _, armed := range p.view.Triggers() {
-		if armed.Check != nil && len(armed.Held) < armed.Wants() && time.Since(armed.Quiet) >= armed.StuckAfter {
+		if armed.Check != nil && !armed.Fired() && time.Since(armed.Quiet) >= armed.StuckAfter {
 			quiet = append(quiet, armed)
 		}
 	}

@@ -92,13 +92,20 @@ func (p *pass) audit(files store.Store) error {
 		return nil
 	}
 	began := time.Now()
+	onTheirWay, err := queueadapter.OnTheirWay(files)
+	if err == nil {
+		err = p.refresh()
+	}
+	if err != nil {
+		return err
+	}
 	var orphans []flow.Delivery
 	for file, err := range files.Files(p.ctx) {
 		if err != nil {
 			return err
 		}
 		arrived := file.Added.Before(p.view.Born.Add(-time.Second)) || time.Since(file.Added) > intakeTime
-		if arrived && p.view.Entry(file.ID) == nil && !p.view.HasDropped(file) {
+		if arrived && !onTheirWay[file.ID] && p.view.Entry(file.ID) == nil && !p.view.HasDropped(file) {
 			orphans = append(orphans, flow.Delivery{Arrival: file, Reason: flow.ReasonOrphaned, Detail: "its record was lost; requeue it if no run has processed it"})
 		}
 	}

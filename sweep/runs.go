@@ -190,12 +190,15 @@ func (p *pass) repairGone(owner queue.Owner) error {
 		}
 		closed.Attempt = max(closed.Attempt, entry.Attempt)
 	}
+	for _, armed := range owner.Triggers {
+		closed.Attempt = max(closed.Attempt, armed.Attempt)
+	}
 	switch {
 	case report.Status == flow.Success:
 		closed.Reason = ""
 	case report.Status == flow.Unknown:
 		closed.Reason, closed.Attempt = flow.ReasonAbandoned, math.MaxInt32
-	case report.Failure.Type == flow.FailureTerminated:
+	case report.Failure != nil && report.Failure.Type == flow.FailureTerminated:
 		closed.Reason = flow.ReasonAbandoned
 	}
 	if err := p.Queues.Post(p.ctx, queue.Message{Close: closed}); err != nil {

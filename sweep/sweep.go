@@ -21,6 +21,7 @@ import (
 	"github.com/sluiceflow/sluice/queueadapter"
 	"github.com/sluiceflow/sluice/starter"
 	"github.com/sluiceflow/sluice/workflows"
+	"github.com/sluiceflow/sluice/workflows/queue"
 )
 
 // Rule names a kind of fault.
@@ -62,7 +63,9 @@ type Sweeper struct {
 	// Check runs a wait's check.
 	Check func(ctx context.Context, call workflows.Call) (bool, error)
 	// Intakes returns the inboxes as they are configured now.
-	Intakes    func() []queueadapter.Intake
+	Intakes func() []queueadapter.Intake
+	// Settings returns what the worker last told the queues of the project, or nil.
+	Settings   func() *queue.Settings
 	AckTimeout time.Duration
 
 	mu   sync.Mutex
@@ -83,7 +86,12 @@ func (s *Sweeper) Sweep(ctx context.Context) ([]Repair, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := &pass{Sweeper: s, ctx: ctx, repairs: []Repair{}}
+	// Settings that were published before the queues are read must be in them.
+	settings := s.Settings()
 	err := p.reviveQueues()
+	if err == nil && settings != nil && p.view.Settings == nil {
+		err = p.restoreRoutes(settings)
+	}
 	if err == nil {
 		err = errors.Join(p.sweepRuns(), p.runChecks(), p.sweepFiles())
 		p.publish()
@@ -113,6 +121,15 @@ func (p *pass) reviveQueues() error {
 		p.did(Repair{Rule: RootGone, Action: fmt.Sprintf("rebuilt the queues from their history, with %d waits", len(p.view.Triggers()))})
 	}
 	return cmp.Or(err, p.refresh())
+}
+
+// restoreRoutes begins the queues afresh after their history was deleted. The other rules then fill them.
+func (p *pass) restoreRoutes(settings *queue.Settings) error {
+	if err := p.Queues.Post(p.ctx, queue.Message{Settings: settings}); err != nil {
+		return err
+	}
+	p.did(Repair{Rule: RootGone, Action: "gave the project's routes to the queues, whose history was lost"})
+	return p.refresh()
 }
 
 // publish updates the metrics of the queues, which the sweep has just read anyway.
