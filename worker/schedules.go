@@ -83,8 +83,12 @@ func summaryOf(action client.ScheduleAction) string {
 }
 
 func (w *Worker) scheduleOptions(name string, schedule flow.Schedule) client.ScheduleOptions {
-	zone, overlap := cmp.Or(schedule.TimeZone, "UTC"), cmp.Or(schedule.Overlap, flow.OverlapAllow)
-	catchUp := max(cmp.Or(schedule.CatchUp, shortestGap(schedule.Cron)), minCatchUp)
+	times, _ := cron.ParseStandard(schedule.Cron) // the catalog has checked it
+	// All workers that start within the same five years write the same schedule.
+	since := time.Now().UTC().Year() / 5 * 5
+	spec := specOf(times, schedule.TimeZone, since)
+	zone, overlap := spec.TimeZoneName, cmp.Or(schedule.Overlap, flow.OverlapAllow)
+	catchUp := max(cmp.Or(schedule.CatchUp, shortestGap(times)), minCatchUp)
 	policies := map[flow.Overlap]enumspb.ScheduleOverlapPolicy{
 		flow.OverlapAllow: enumspb.SCHEDULE_OVERLAP_POLICY_ALLOW_ALL,
 		flow.OverlapSkip:  enumspb.SCHEDULE_OVERLAP_POLICY_SKIP,
@@ -92,25 +96,21 @@ func (w *Worker) scheduleOptions(name string, schedule flow.Schedule) client.Sch
 	}
 	return client.ScheduleOptions{
 		ID:      w.project.ScheduleID(name),
-		Spec:    client.ScheduleSpec{CronExpressions: []string{schedule.Cron}, TimeZoneName: zone},
+		Spec:    spec,
 		Overlap: policies[overlap], CatchupWindow: catchUp,
 		// The input has no shape, so each run takes the flow as it is when the run begins.
 		Action: &client.ScheduleWorkflowAction{
 			ID: w.project.WorkflowID(name), Workflow: name, TaskQueue: w.project.TaskQueue(""),
 			Args:          []any{workflows.Input{Project: w.project, TimeZone: zone}},
-			StaticSummary: fmt.Sprintf("`%s` in %s, overlap %s, catch-up %s", schedule.Cron, zone, overlap, catchUp),
+			StaticSummary: fmt.Sprintf("`%s` in %s, overlap %s, catch-up %s, clock changes until %d", schedule.Cron, zone, overlap, catchUp, since+plannedYears),
 		},
 	}
 }
 
 // shortestGap is the catch-up window that holds one start at most. It is measured
 // from a fixed day, so that every worker arrives at the same.
-func shortestGap(expression string) time.Duration {
+func shortestGap(times cron.Schedule) time.Duration {
 	gap := maxCatchUp
-	times, err := cron.ParseStandard(expression)
-	if err != nil {
-		return gap
-	}
 	last := times.Next(time.Unix(0, 0).UTC())
 	for range 200 {
 		next := times.Next(last)
