@@ -23,8 +23,6 @@ func TestNightlyAlertNamesTheMissingFiles(t *testing.T) {
 
 	require.Equal(t, flow.Cancelled, run.Status)
 	require.Equal(t, 4*time.Hour, run.Elapsed.Round(time.Minute))
-	alert := read(t, project, "out/alerts.txt")
-	require.Contains(t, alert, "refunds_2027-03-01.csv")
-	require.Contains(t, alert, "stock_2027-03-01.csv")
-	require.NotContains(t, alert, "sales")
+	require.Equal(t, "2027-03-01 is not closed: timed out after 4h0m0s waiting for refunds_2027-03-01.csv, stock_2027-03-01.csv\n",
+		read(t, project, "out/alerts.txt"))
 }
