@@ -136,24 +136,19 @@ func (t *attendant) await() (*flow.Report, error) {
 // watch shows the run's progress until it ends or a signal comes.
 func (t *attendant) watch(progress *view.Progress) (*flow.Report, os.Signal, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var report *flow.Report
-	var failure error
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		report, failure = follow(ctx, t.engine, t.id, progress)
-	}()
-	defer func() {
-		cancel()
-		<-ended
-	}()
+	defer cancel()
+	updates, presence := follow(ctx, t.engine, t.id), time.NewTicker(presenceEvery)
+	defer presence.Stop()
 	for trouble := ""; ; {
 		select {
-		case <-ended:
-			return report, nil, failure
+		case update := <-updates:
+			if update.isLast() {
+				return update.report, nil, update.err
+			}
+			progress.Show(update.report)
 		case signal := <-t.signals:
 			return nil, signal, nil
-		case <-time.After(presenceEvery):
+		case <-presence.C:
 			// The server may be away, or the project file half edited; both can pass.
 			if err := uninterrupted(t.ensureWorker); err != nil && err.Error() != trouble {
 				trouble = err.Error()
@@ -167,16 +162,6 @@ func uninterrupted(call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
 	return call(ctx)
-}
-
-// follow shows a run's progress and returns its final report.
-func follow(ctx context.Context, engine *starter.Engine, id string, progress *view.Progress) (report *flow.Report, err error) {
-	for report, err = range engine.Follow(ctx, id) {
-		if err == nil && report.Status == flow.InProgress {
-			progress.Show(report)
-		}
-	}
-	return report, err
 }
 
 // conclude prints a closed run's report, and fails unless the run ended as asked.

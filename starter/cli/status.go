@@ -39,10 +39,7 @@ func (a *app) statusCommand() *cobra.Command {
 func (a *app) status(ctx context.Context, engine *starter.Engine, id string, following bool) error {
 	report, err := engine.Status(ctx, id)
 	if err == nil && following && report.Status == flow.InProgress {
-		progress := view.NewProgress(a.screen)
-		progress.Show(report)
-		report, err = follow(ctx, engine, id, progress)
-		progress.Close()
+		report, err = a.showUntilEnded(ctx, engine, report)
 	}
 	if err != nil {
 		return err
@@ -51,6 +48,44 @@ func (a *app) status(ctx context.Context, engine *starter.Engine, id string, fol
 		return err
 	}
 	return a.unknownRun(id)
+}
+
+func (a *app) showUntilEnded(ctx context.Context, engine *starter.Engine, report *flow.Report) (*flow.Report, error) {
+	progress := view.NewProgress(a.screen)
+	defer progress.Close()
+	updates, latest := follow(ctx, engine, report.ID), update{report: report}
+	for !latest.isLast() {
+		progress.Show(latest.report)
+		select {
+		case latest = <-updates:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return latest.report, latest.err
+}
+
+// update is news of a run that is being followed.
+type update struct {
+	report *flow.Report
+	err    error
+}
+
+func (u update) isLast() bool { return u.err != nil || u.report.Status != flow.InProgress }
+
+// follow reads in the background, since a long history takes seconds and a signal must not wait for that.
+func follow(ctx context.Context, engine *starter.Engine, id string) <-chan update {
+	updates := make(chan update)
+	go func() {
+		for report, err := range engine.Follow(ctx, id) {
+			select {
+			case updates <- update{report, err}:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return updates
 }
 
 func (a *app) printReport(report *flow.Report) error {
