@@ -15,6 +15,9 @@ import (
 	"github.com/sluiceflow/sluice/workflows/queue"
 )
 
+// ErrNotNow marks an error of [Errands.Define] that can pass. Any other fails the run.
+var ErrNotNow = errors.New("the flow cannot be read now")
+
 // Errands are what a run needs of its worker besides its stages.
 type Errands struct {
 	Stages *Stages
@@ -37,7 +40,10 @@ func named(name string) activity.RegisterOptions { return activity.RegisterOptio
 
 func (e *Errands) define(ctx context.Context, name string) (workflows.Definition, error) {
 	definition, err := e.Define(ctx, name)
-	if err != nil {
+	switch {
+	case errors.Is(err, ErrNotNow):
+		return definition, errors.New(err.Error()) // Temporal takes a wrapped cancellation for a cancelled activity
+	case err != nil:
 		return definition, temporal.NewNonRetryableApplicationError(err.Error(), "", nil)
 	}
 	return definition, nil

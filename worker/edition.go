@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sluiceflow/sluice/activities"
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/flowfile"
 	"github.com/sluiceflow/sluice/workflows"
@@ -75,9 +76,23 @@ func (w *Worker) catalogs(ctx context.Context, call *workflows.Call) iter.Seq2[*
 	}
 }
 
+// define also finds a flow that only a newer worker has, whose routes and schedules start runs on any worker.
 func (w *Worker) define(ctx context.Context, name string) (workflows.Definition, error) {
 	w.reload()
-	return w.engine.Definition(ctx, name)
+	definition, unknown := w.engine.Definition(ctx, name)
+	if unknown == nil || w.config.File == nil {
+		return definition, unknown
+	}
+	version, catalog, err := w.versions.published(ctx)
+	if err != nil {
+		return definition, fmt.Errorf("%w: %w", activities.ErrNotNow, err)
+	}
+	if catalog == nil || !slices.Contains(catalog.Names(), name) {
+		return definition, unknown
+	}
+	definition.Version = version
+	definition.Shape, err = catalog.Shape(name)
+	return definition, err
 }
 
 // reload takes up the project's files if they have changed and are valid.

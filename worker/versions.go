@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -43,6 +44,35 @@ func (v *versions) keep(ctx context.Context, file *flowfile.Project) error {
 		return fmt.Errorf("keep this version of the project in the store: %w", err)
 	}
 	return nil
+}
+
+// publishedName is the object that holds the version whose routes and schedules are in force.
+const publishedName = "published"
+
+func (v *versions) publish(ctx context.Context, version string) error {
+	if version == "" {
+		return nil
+	}
+	content, _ := json.Marshal(version) // text always encodes
+	if kept, _ := v.config.Store.Get(ctx, v.key(publishedName)); bytes.Equal(kept, content) {
+		return nil
+	}
+	if err := v.config.Store.Put(ctx, v.key(publishedName), content); err != nil {
+		return fmt.Errorf("note this version of the project in the store: %w", err)
+	}
+	return nil
+}
+
+// published returns the version that was last published. Its catalog is nil if there is none.
+func (v *versions) published(ctx context.Context) (version string, catalog *flow.Catalog, err error) {
+	content, err := v.config.Store.Get(ctx, v.key(publishedName))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && json.Unmarshal(content, &version) != nil {
+		return "", nil, nil
+	} else if err != nil {
+		return "", nil, fmt.Errorf("read the project's latest version: %w", err)
+	}
+	catalog, err = v.load(ctx, version)
+	return version, catalog, err
 }
 
 // load returns nil for a version that no worker of the project has kept, or that this program can no longer read.

@@ -154,6 +154,9 @@ func (w *Worker) serves(taskQueue string) bool {
 }
 
 func (w *Worker) publishRoutes(ctx context.Context, e *edition) error {
+	if err := w.versions.publish(ctx, e.file.Version); err != nil {
+		return err
+	}
 	settings := &queue.Settings{
 		Routes:        e.catalog.Routes(),
 		WaitLifespan:  cmp.Or(w.config.WaitLifespan, e.file.WaitLifespan),
