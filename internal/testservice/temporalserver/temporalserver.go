@@ -97,13 +97,13 @@ func (s *Server) environment(config Config) ([]string, error) {
 	s.Address = fmt.Sprintf("127.0.0.1:%d", ports[0])
 	database := "temporal_" + strings.ToLower(rand.Text())
 	// Of two values for one name, the later counts.
-	env := append([]string{"DB=postgres12", "LOG_LEVEL=warn"}, config.Env...)
+	env := append([]string{"DB=postgres12", "LOG_LEVEL=warn", "DYNAMIC_CONFIG_FILE_PATH=" + os.DevNull}, config.Env...)
 	env = append(env,
 		"POSTGRES_SEEDS="+postgres.Host, fmt.Sprint("DB_PORT=", config.Database.Port),
 		"POSTGRES_USER="+postgres.User, "POSTGRES_PWD="+config.Database.Password,
 		"DBNAME="+database, "VISIBILITY_DBNAME="+database+"_visibility",
 		"BIND_ON_IP=127.0.0.1", "FRONTEND_HTTP_PORT=0", "INTERNAL_FRONTEND_HTTP_PORT=0",
-		"TEMPORAL_VERSION_CHECK_DISABLED=true", "DYNAMIC_CONFIG_FILE_PATH="+os.DevNull,
+		"TEMPORAL_VERSION_CHECK_DISABLED=true",
 	)
 	for i, service := range services {
 		env = append(env, fmt.Sprintf("%s_GRPC_PORT=%d", service, ports[i]))

@@ -1,0 +1,96 @@
+//go:build services
+
+package cluster
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+
+	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/names"
+)
+
+// schedules lists the ids of a project's schedules.
+func schedules(t *testing.T, project names.Project) (ids []string) {
+	listed, err := dial(t, client.Options{HostPort: shared.Address}).ScheduleClient().List(t.Context(), client.ScheduleListOptions{})
+	require.NoError(t, err)
+	for listed.HasNext() {
+		entry, err := listed.Next()
+		require.NoError(t, err)
+		if strings.HasPrefix(entry.ID, project.ScheduleID("")) {
+			ids = append(ids, entry.ID)
+		}
+	}
+	return ids
+}
+
+func TestScheduleOutlivesTheWorkerThatMadeIt(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, shared, `
+name: clock
+flows:
+  tick:
+    on: {schedule: "@every 2s"}
+    stages:
+      - {id: note, run: 'echo "tick $SLUICE_RUN" >> "$LEDGER"'}
+`)
+	first := p.up("a")
+	p.up("b")
+	p.up("c")
+	await(t, "two ticks", func() bool { return len(p.noted("tick")) >= 2 })
+	first.stop()
+	before := len(p.noted("tick"))
+	await(t, "three more ticks", func() bool { return len(p.noted("tick")) >= before+3 })
+
+	// A scheduled run's id ends in the time for which it was scheduled.
+	ticks := slices.Sorted(slices.Values(p.noted("tick")))
+	for i, tick := range ticks {
+		due, err := time.Parse(time.RFC3339, strings.TrimPrefix(tick, "tick-"))
+		require.NoError(t, err)
+		assert.Zero(t, due.Unix()%2, tick)
+		assert.True(t, i == 0 || tick != ticks[i-1], "%s ran twice", tick)
+	}
+	await(t, "the schedule is listed", func() bool { return len(schedules(t, "clock")) > 0 })
+	assert.Len(t, schedules(t, "clock"), 1)
+}
+
+func TestEveryWorkerSweeps(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, shared, `
+name: swept
+store: store
+sweep: {every: 1s}
+inboxes:
+  partner: {dir: in, ready: rename}
+flows:
+  pay:
+    on: {file: "{name}.txt"}
+    stages:
+      - id: paid
+        wait: {event: paid, key: "${{ params.name }}", stuck_after: 1s, check: test -e paid}
+      - {id: ship, run: 'echo "ship $SLUICE_RUN" >> "$LEDGER"'}
+`)
+	first := p.up("a")
+	p.up("b")
+	p.up("c")
+	p.drop("lost-signal.txt", "terminated.txt")
+	await(t, "both runs wait", func() bool { return len(p.triggers()) == 2 })
+	first.kill()
+
+	terminated := p.files("--name", "terminated.txt")[0].Run
+	temporal := dial(t, client.Options{HostPort: shared.Address})
+	require.NoError(t, temporal.TerminateWorkflow(t.Context(), names.Project("swept").WorkflowID(terminated), "", "by an operator"))
+	await(t, "the terminated run's file is accounted for", func() bool { return len(p.files("--reason", "abandoned")) == 1 })
+
+	p.write("paid", "")
+	stuck := p.files("--name", "lost-signal.txt")[0].Run
+	assert.Equal(t, flow.Success, p.ended(2)[stuck])
+	assert.Equal(t, []string{stuck}, p.noted("ship"))
+	await(t, "no trigger is left", func() bool { return len(p.triggers()) == 0 })
+}
