@@ -22,6 +22,7 @@ import (
 const (
 	maxSignalSize = 256 << 10
 	signalTimeout = 8 * time.Second
+	signalTries   = 4
 	reviveTimeout = 5 * time.Minute
 	// busyPause lets a crowd of senders gather, since a signal costs the same however much it carries.
 	busyPause = 10 * time.Millisecond
@@ -57,17 +58,26 @@ func (c *Client) Post(ctx context.Context, messages ...queue.Message) error {
 		for len(messages) > 0 && next.size < maxSignalSize {
 			next.messages, next.size, messages = append(next.messages, messages[0]), next.size+messages[0].Size(), messages[1:]
 		}
+		if err := c.send(ctx, next); err != nil {
+			return fmt.Errorf("signal the queues: %w", err)
+		}
+	}
+	return nil
+}
+
+// send outlasts a busy server, which also turns signals away while the workflow continues as new.
+func (c *Client) send(ctx context.Context, next *parcel) error {
+	for tries := 1; ; tries++ {
 		c.enqueue(next)
 		select {
 		case err := <-next.sent:
-			if err != nil {
-				return fmt.Errorf("signal the queues: %w", err)
+			if !history.IsPassing(err) || tries == signalTries {
+				return err
 			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	return nil
 }
 
 func (c *Client) enqueue(next *parcel) {
