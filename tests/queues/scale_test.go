@@ -1,0 +1,177 @@
+package queues
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/history"
+	"github.com/sluiceflow/sluice/starter"
+	"github.com/sluiceflow/sluice/tests/harness"
+)
+
+// scaled returns a share of a full size. SLUICE_SCALE gives the share in percent.
+func scaled(t *testing.T, full int) int {
+	percent, err := 5, error(nil)
+	if written := os.Getenv("SLUICE_SCALE"); written != "" {
+		percent, err = strconv.Atoi(written)
+	}
+	require.NoError(t, err)
+	return full * percent / 100
+}
+
+// patiently waits as long as the test may run, and asks seldom enough to slow nothing.
+func (p *project) patiently(condition func() bool) {
+	for began := time.Now(); !condition(); began = time.Now() {
+		require.NoError(p.t, p.ctx.Err())
+		time.Sleep(100*time.Millisecond + 3*time.Since(began))
+	}
+}
+
+func (p *project) timed(what string, do func()) {
+	began := time.Now()
+	do()
+	p.t.Logf("%s: %s", what, time.Since(began).Round(time.Millisecond))
+}
+
+// fill drops files and returns when the last has been taken. The queues get files in their order.
+func (p *project) fill(from, to int) {
+	for i := from; i < to; i++ {
+		p.drop(fmt.Sprint("unclaimed_", i), fmt.Sprint(i))
+	}
+	p.patiently(func() bool {
+		left, err := os.ReadDir(p.inbox)
+		require.NoError(p.t, err)
+		return len(left) == 0 && len(p.states()) >= to
+	})
+}
+
+func (p *project) beginMany(from, to int) {
+	var starts errgroup.Group
+	starts.SetLimit(8)
+	for i := from; i < to; i++ {
+		starts.Go(func() error {
+			_, err := p.worker.Engine().ExecuteAsync(p.ctx, "f", flow.Params{"day": fmt.Sprint("awaited", i)}, starter.WithID(fmt.Sprint("run", i)))
+			return err
+		})
+	}
+	require.NoError(p.t, starts.Wait())
+	p.patiently(func() bool { return len(p.triggers()) == to })
+}
+
+func TestManyUnclaimedFilesAndQuietWaits(t *testing.T) {
+	t.Parallel()
+	files, runs := scaled(t, 100_000), scaled(t, 5_000)
+	p := newProject(t, flow.New("f", fileOfDay("w", "unclaimed_{day}"))).start()
+	var cancel context.CancelFunc
+	p.ctx, cancel = context.WithTimeout(t.Context(), harness.Patience*time.Duration(1+runs/500))
+	defer cancel()
+
+	lengths := func() (all []int64) {
+		for i := range runs {
+			if described, err := p.Client().DescribeWorkflowExecution(p.ctx, p.WorkflowID(fmt.Sprint("run", i)), ""); !history.IsGone(err) {
+				require.NoError(t, err)
+				if described.GetPendingWorkflowTask() != nil || len(described.GetPendingActivities()) > 0 {
+					return nil
+				}
+				all = append(all, described.GetWorkflowExecutionInfo().GetHistoryLength())
+			}
+		}
+		return all
+	}
+	for _, span := range [][2]int{{0, runs / 10}, {runs / 10, runs}} {
+		p.timed(fmt.Sprint("start runs up to ", span[1]), func() { p.beginMany(span[0], span[1]) })
+		var before []int64
+		p.patiently(func() bool { before = lengths(); return before != nil })
+		for _, pass := range []string{"first", "second"} {
+			p.timed(fmt.Sprint(pass, " sweep of ", span[1], " quiet waits"), func() { assert.Empty(t, p.sweep()) })
+		}
+		assert.Equal(t, before, lengths())
+	}
+
+	served := 0
+	serveOne := func() {
+		run := fmt.Sprint("run", runs-1-served)
+		name := fmt.Sprint("unclaimed_awaited", runs-1-served)
+		p.drop(name, name)
+		assert.Equal(t, name, p.finish(run, flow.Success).Files[0].Name)
+		served++
+	}
+	batch := files / 100
+	for _, span := range [][2]int{{0, batch}, {batch, 2 * batch}, {2 * batch, files - batch}, {files - batch, files}} {
+		p.timed(fmt.Sprint("add files ", span), func() { p.fill(span[0], span[1]) })
+		p.rest()
+		p.timed(fmt.Sprint("a file reaches its run, with ", span[1], " waiting"), serveOne)
+	}
+	p.timed("list all files", func() { assert.Len(t, p.records(starter.FileFilter{State: flow.StateWaiting}), files) })
+	for _, pass := range []string{"first", "second"} {
+		p.timed(pass+" sweep with all files", func() { assert.Empty(t, p.sweep()) })
+	}
+
+	p.stop()
+	p.start().timed("a new worker gives the last file to a new run", func() {
+		last := fmt.Sprint(files - 1)
+		assert.Equal(t, "unclaimed_"+last, p.finish(p.begin("f", flow.Params{"day": last}), flow.Success).Files[0].Name)
+	})
+	t.Logf("the queues' histories: %v", p.histories(p.queueID()))
+}
+
+func TestFilesArriveSteadilyWhileTheQueuesContinueAsNew(t *testing.T) {
+	t.Parallel()
+	const count, each = 5_000, 1_000
+	p := newProject(t, flow.New("f", flow.WaitFile("w", "*.csv").Count(each)))
+	p.config.HistoryLength = 40
+	p.start()
+	var runs, want, got []string
+	for i := range count {
+		if i%each == each/2 {
+			runs = append(runs, p.begin("f", nil))
+		}
+		want = append(want, fmt.Sprint(i, ".csv"))
+		p.drop(want[i], want[i])
+		time.Sleep(time.Millisecond)
+	}
+	for _, run := range runs {
+		for _, file := range p.finish(run, flow.Success).Files {
+			got = append(got, file.Name)
+		}
+	}
+	assert.True(t, slices.Equal(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))), "the runs consumed %d files", len(got))
+	assert.Len(t, p.records(starter.FileFilter{State: flow.StateConsumed}), count)
+	assert.Len(t, p.states(), count)
+	histories := len(p.histories(p.queueID()))
+	t.Logf("the queues had %d histories", histories)
+	assert.Greater(t, histories, 5)
+
+	p.rest()
+	harness.Until(t, "only the pages of the present state are left", func() bool {
+		pages := 0
+		for _, err := range history.List(p.ctx, p.Client(), fmt.Sprintf("WorkflowId STARTS_WITH '%s:' AND ExecutionStatus = 'Running'", p.queueID())) {
+			require.NoError(t, err)
+			pages++
+		}
+		return pages <= 3
+	})
+}
+
+// At full size this passes Temporal's limit on the signals in one history.
+func TestEventsAreKeptHoweverManyComeWithNoWorker(t *testing.T) {
+	t.Parallel()
+	count := scaled(t, 10_100)
+	p := newProject(t, flow.New("f", flow.WaitEvent("w", "paid")))
+	p.ctx = t.Context()
+	for i := range count {
+		p.send(event("paid", fmt.Sprint(i)))
+	}
+	assert.Equal(t, "0", p.start().finish(p.begin("f", nil), flow.Success).Events[0].ID)
+	assert.Len(t, p.records(starter.FileFilter{State: flow.StateWaiting}), count-1)
+}
