@@ -22,15 +22,17 @@ import (
 	"time"
 
 	"github.com/sluiceflow/sluice/bench/side"
+	"github.com/sluiceflow/sluice/bench/wide"
 )
 
 // sideCommand is the first argument with which this program starts itself as one side of a row.
 const sideCommand = "side"
 
 type options struct {
-	json, quick, smoke bool
-	only               []string
-	profile            string
+	json, quick, smoke   bool
+	postgres, wide, full bool
+	only                 []string
+	profile              string
 }
 
 func main() {
@@ -44,6 +46,9 @@ func main() {
 	flag.BoolVar(&o.json, "json", false, "print an array in JSON instead of a table")
 	flag.BoolVar(&o.quick, "quick", false, "take fewer and shorter rounds")
 	flag.BoolVar(&o.smoke, "smoke", false, "only check that each row works, at a tiny size")
+	flag.BoolVar(&o.postgres, "postgres", false, "measure the overhead row on PostgreSQL")
+	flag.BoolVar(&o.wide, "wide", false, "time each feature at a size and at ten times that, with $SLUICE_TEST_BINARY if it is set")
+	flag.BoolVar(&o.full, "full", false, "with --wide, list 100,000 runs instead of 5,000")
 	flag.Func("only", "measure only these `rows`, separated by commas", func(names string) error {
 		o.only = append(o.only, strings.Split(names, ",")...)
 		return nil
@@ -51,8 +56,15 @@ func main() {
 	flag.StringVar(&o.profile, "cpuprofile", "", "write the CPU profile of Sluice's side to `file`, or with several rows to file.ROW")
 	flag.Parse()
 	log.SetFlags(0)
-	if flag.NArg() > 0 {
+	switch {
+	case flag.NArg() > 0:
 		log.Fatalf("read the arguments: %q is no flag; rows are chosen with --only", flag.Arg(0))
+	case o.wide && (o.postgres || o.quick || o.profile != ""):
+		log.Fatal("read the arguments: --wide does not go with --postgres, --quick or --cpuprofile")
+	case o.full && !o.wide:
+		log.Fatal("read the arguments: --full needs --wide")
+	case o.postgres && len(o.only) > 0:
+		log.Fatal("read the arguments: --postgres has one row, and does not go with --only")
 	}
 	if err := run(o); err != nil {
 		log.Fatal(err)
@@ -67,28 +79,45 @@ func run(o options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	return runRows(ctx, o, dir)
-}
-
-func runRows(ctx context.Context, o options, dir string) error {
-	self, err := os.Executable()
-	if err != nil {
+	if o.wide {
+		return runWide(ctx, o, dir)
+	}
+	f := referee{pace: paceOf(o), dir: dir, server: side.Embedded}
+	if f.self, err = os.Executable(); err != nil {
 		return err
 	}
-	f := referee{pace: paceOf(o), dir: dir, self: self, server: side.Embedded}
+	if o.profile != "" {
+		if o.profile, err = filepath.Abs(o.profile); err != nil {
+			return err
+		}
+	}
+	if o.postgres {
+		o.only = []string{"overhead"}
+		return runOnPostgres(ctx, o, f)
+	}
+	return runRows(ctx, o, f)
+}
+
+func runRows(ctx context.Context, o options, f referee) error {
 	return measure(ctx, o, comparisonHeader, rows(), func(r row) string { return r.name }, func(r row) ([]comparison, error) {
 		profile := o.profile
-		if profile != "" {
-			if len(o.only) != 1 {
-				profile += "." + r.name
-			}
-			if profile, err = filepath.Abs(profile); err != nil {
-				return nil, err
-			}
+		if profile != "" && len(o.only) != 1 {
+			profile += "." + r.name
 		}
 		c, err := f.compare(ctx, r, profile)
 		return []comparison{c}, err
 	})
+}
+
+func runWide(ctx context.Context, o options, dir string) (err error) {
+	runner := wide.Runner{Binary: os.Getenv("SLUICE_TEST_BINARY"), Dir: dir, Smoke: o.smoke}
+	if runner.Binary == "" {
+		if runner.Binary, err = build(ctx, "../cmd/sluice", filepath.Join(dir, "sluice")); err != nil {
+			return err
+		}
+	}
+	return measure(ctx, o, wide.Header, wide.Scenarios(o.full), func(s wide.Scenario) string { return s.Name },
+		func(s wide.Scenario) ([]*wide.Result, error) { return runner.Run(ctx, s) })
 }
 
 // measure runs the chosen rows and prints their results. A row that fails does not hold up the others.
@@ -101,7 +130,7 @@ func measure[Row any, Result fmt.Stringer](
 	}
 	for _, wanted := range o.only {
 		if !slices.Contains(names, wanted) {
-			return fmt.Errorf("read --only: no row is named %q; there are %s", wanted, strings.Join(names, ", "))
+			return fmt.Errorf("read --only: no row is named %q; there are %s", wanted, strings.Join(slices.Compact(names), ", "))
 		}
 	}
 	results := []Result{}

@@ -57,7 +57,7 @@ func rows() []row {
 		{"fanout", 2, baseline, flowTime, task(contender.Fanout, 1000, 1), "One flow of 1,000 parallel stages."},
 		{"inline", 12, baseline, flows, task(contender.Inline, 10, 16), "10 inline stages against 10 activities, 16 flows at a time."},
 		{"overhead", 0.9, sameServer, flows, task(contender.Chain, 10, 16), "10 ordinary stages, 16 flows at a time."},
-		{"intake", 5, baseline, rate("files/s"), task(contender.Intake, 10_000, 0), "10,000 small files until all are in the wait queue, against one signal a file."},
+		{"intake", 5, baseline, rate("files/s"), task(contender.Intake, 10_000, 0), "10,000 small files until all are in the wait queue, against a loop that moves each file and sends one signal for it."},
 		{"pickup", 8, baseline, delay, task(contender.Pickup, 5, 0), "From a file's rename to its first stage, against a 500 ms poller."},
 		{"dbos100", 1.5, dbos, flows, task(contender.Inline, 100, 16), "100 inline stages against 100 steps, 16 flows at a time." + recording},
 		{"dbos10", 0.5, dbos, flows, task(contender.Inline, 10, 16), "10 inline stages against 10 steps, 16 flows at a time." + recording},

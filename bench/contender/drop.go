@@ -74,7 +74,7 @@ func Until(ctx context.Context, what string, holds func() (bool, error)) error {
 		if done, err := holds(); done || err != nil {
 			return err
 		}
-		time.Sleep(max(5*time.Millisecond, time.Since(began)))
+		time.Sleep(max(2*time.Millisecond, time.Since(began)))
 	}
 	return fmt.Errorf("wait until %s: %w", what, ctx.Err())
 }
