@@ -18,6 +18,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/worker"
 
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/internal/codec"
@@ -81,6 +82,8 @@ func Dial(ctx context.Context, config Config) (*Engine, error) {
 		return nil, err
 	}
 	config.Temporal = options
+	// The SDK would otherwise hash the whole executable before its first workflow task or replay.
+	worker.SetBinaryChecksum("sluice") //nolint:staticcheck // nothing else turns that off
 	e := &Engine{config: config, project: names.Project(config.Project)}
 	if e.client, err = client.DialContext(ctx, options); err != nil {
 		return nil, fmt.Errorf("connect to Temporal at %s: %w", options.HostPort, err)

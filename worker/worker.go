@@ -221,8 +221,6 @@ func (w *Worker) poll(taskQueue string, hasWorkflows bool, register func(sdkwork
 	if w.config.Tune != nil {
 		w.config.Tune(&options)
 	}
-	// Unless the program has set a checksum before, the SDK would hash all of it, which takes longer than a short run.
-	sdkworker.SetBinaryChecksum("sluice") //nolint:staticcheck // nothing else turns that off
 	poller := sdkworker.New(w.engine.Client(), taskQueue, options)
 	register(poller)
 	if err := poller.Start(); err != nil {
