@@ -20,6 +20,8 @@ type loans struct {
 	ctx   context.Context
 	store store.Store
 	shelf *shelf
+	// round names the run and how often it has been retried.
+	round string
 
 	mu   sync.Mutex
 	lent map[string]*loan
@@ -37,7 +39,7 @@ func (l *loans) lend(id, name string) (string, error) {
 	if l.store == nil {
 		return "", fmt.Errorf("open file %s: this worker has no store", name)
 	}
-	lent, err := l.shelf.borrow(l.ctx, l.store, id, name)
+	lent, err := l.shelf.borrow(l.ctx, l.store, l.round, id, name)
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) && l.ctx.Err() == nil {
 			l.failed = err
@@ -90,10 +92,22 @@ type lending struct {
 
 func (l lending) Get(key string) (json.RawMessage, error) {
 	value, err := l.source.Get(key)
+	if err == nil && value != nil && key == flow.FileKey {
+		err = checkStored(value)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return filepaths.Resolve(value, l.loans.lend)
+}
+
+// checkStored keeps a forged input from passing off any path on the worker as the run's file.
+func checkStored(value json.RawMessage) error {
+	var file flow.Arrival
+	if json.Unmarshal(value, &file) != nil || store.CheckFile(file.ID, file.Name) != nil || file.Path != workflows.FileStandIn(file.ID, file.Name) {
+		return fmt.Errorf("open file %.300q: it is not a file of the store", file.Path)
+	}
+	return nil
 }
 
 func (l lending) All() (flow.Data, error) {

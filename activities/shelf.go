@@ -22,22 +22,24 @@ type shelf struct {
 
 // loan is a local path that one attempt has to itself.
 type loan struct {
-	id, path string
-	release  func()
+	key, path string
+	release   func()
 	// fresh is the file as it was lent. It is nil if a change could not be told.
 	fresh    fs.FileInfo
 	returned time.Time
 }
 
-func (s *shelf) borrow(ctx context.Context, files store.Store, id, name string) (*loan, error) {
-	if kept := s.take(id); kept != nil {
+// borrow shares a copy only within one round of one run: a file that was requeued may have grown since.
+func (s *shelf) borrow(ctx context.Context, files store.Store, round, id, name string) (*loan, error) {
+	key := round + "/" + id
+	if kept := s.take(key); kept != nil {
 		return kept, nil
 	}
 	path, release, err := files.Lend(ctx, id, name)
 	if err != nil {
 		return nil, err
 	}
-	lent := &loan{id: id, path: path, release: release}
+	lent := &loan{key: key, path: path, release: release}
 	// With a time in the past, even a write within the clock's tick shows.
 	if info, err := os.Lstat(path); err == nil && info.Size() <= store.MaxLoanCopy {
 		if past := info.ModTime().Add(-2 * time.Second); os.Chtimes(path, past, past) == nil {
@@ -47,14 +49,14 @@ func (s *shelf) borrow(ctx context.Context, files store.Store, id, name string) 
 	return lent, nil
 }
 
-func (s *shelf) take(id string) *loan {
+func (s *shelf) take(key string) *loan {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	kept := s.idle[id]
+	kept := s.idle[key]
 	if len(kept) == 0 {
 		return nil
 	}
-	s.idle[id] = kept[:len(kept)-1]
+	s.idle[key] = kept[:len(kept)-1]
 	return kept[len(kept)-1]
 }
 
@@ -69,7 +71,7 @@ func (s *shelf) giveBack(lent *loan) {
 	if s.idle == nil {
 		s.idle = map[string][]*loan{}
 	}
-	lent.returned, s.idle[lent.id] = time.Now(), append(s.idle[lent.id], lent)
+	lent.returned, s.idle[lent.key] = time.Now(), append(s.idle[lent.key], lent)
 	if s.timer == nil {
 		s.timer = time.AfterFunc(shelfLife, func() { s.clear(shelfLife) })
 	}
@@ -83,13 +85,13 @@ func unchanged(before, now fs.FileInfo) bool {
 func (s *shelf) clear(idleFor time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for id, kept := range s.idle {
+	for key, kept := range s.idle {
 		for len(kept) > 0 && time.Since(kept[0].returned) >= idleFor {
 			kept[0].release()
 			kept = kept[1:]
 		}
-		if s.idle[id] = kept; len(kept) == 0 {
-			delete(s.idle, id)
+		if s.idle[key] = kept; len(kept) == 0 {
+			delete(s.idle, key)
 		}
 	}
 	if len(s.idle) > 0 {

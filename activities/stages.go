@@ -117,7 +117,7 @@ func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (wor
 		}
 		return workflows.Result{}, s.delay(call, err)
 	}
-	loans := &loans{ctx: ctx, store: s.Store, shelf: &s.shelf}
+	loans := &loans{ctx: ctx, store: s.Store, shelf: &s.shelf, round: fmt.Sprint(call.Run, "/", call.Round)}
 	defer loans.release()
 	params, data, err := s.Layers.sources(ctx, call)
 	if err != nil {
