@@ -186,7 +186,7 @@ func (e *Engine) requeue(ctx context.Context, entry *queue.Entry) (*queue.Entry,
 		return entry, nil
 	case entry.State != flow.StateError:
 		return nil, fmt.Errorf("%s is %s, not in an error queue", entry.Name, entry.State)
-	case entry.Reason == flow.ReasonUnreadable:
+	case entry.Reason == flow.ReasonUnreadable && entry.Digest != "": // a file without a digest may be readable by now
 		return nil, fmt.Errorf("%s could not be read as an event (%s); send it again, corrected", entry.Name, entry.Detail)
 	}
 	request := &queue.Requeue{Key: queue.Key(entry.Arrival), After: entry.Requeues}

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -66,10 +67,19 @@ func (s *State) forget(stage string) {
 	s.Taken = slices.DeleteFunc(s.Taken, func(taken flow.Consumed) bool { return taken.Stage == stage })
 }
 
-// verifyFiles keeps a run from succeeding on part of a file.
-func (r *Run) verifyFiles(ctx workflow.Context) (err error) {
+// took reports whether the step, or one below it, consumed an arrival.
+func (s *Step) took(taken flow.Consumed) bool {
+	return s.parent == nil || strings.HasPrefix(taken.Stage+"/", s.path+"/")
+}
+
+func (s *Step) taken() []flow.Consumed {
+	return slices.DeleteFunc(slices.Clone(s.run.state.Taken), func(taken flow.Consumed) bool { return !s.took(taken) })
+}
+
+// verifyFiles keeps a run, or a stream's batch, from succeeding on part of a file.
+func (s *Step) verifyFiles(ctx workflow.Context) error {
 	var files []flow.Arrival
-	for _, taken := range r.state.Taken {
+	for _, taken := range s.taken() {
 		if taken.Kind == flow.FileArrival {
 			files = append(files, taken.Arrival)
 		}
@@ -77,13 +87,14 @@ func (r *Run) verifyFiles(ctx workflow.Context) (err error) {
 	if len(files) == 0 {
 		return nil
 	}
-	r.changed, err = Once(ctx, r.root, verifyKey, func(ctx workflow.Context) (changed []string, err error) {
+	changed, err := Once(ctx, s, verifyKey, func(ctx workflow.Context) (changed []string, err error) {
 		err = errand(ctx, VerifyActivity, files).Get(ctx, &changed)
 		return changed, err
 	})
+	s.run.changed = append(s.run.changed, changed...)
 	for _, file := range files {
-		if slices.Contains(r.changed, file.ID) {
-			return newFault(r.root, flow.FailureFileChanged, "the file %s was still being written after it was taken; when it is whole, run: sluice files requeue %s", file.Name, file.ID)
+		if slices.Contains(changed, file.ID) {
+			return newFault(s, flow.FailureFileChanged, "the file %s was still being written after it was taken; when it is whole, run: sluice files requeue %s", file.Name, file.ID)
 		}
 	}
 	return err

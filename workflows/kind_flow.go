@@ -15,7 +15,7 @@ type flowKind struct{}
 func (flowKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error {
 	err := Sequence(ctx, step.Children(), scope)
 	if err == nil && step.parent == nil {
-		err = step.run.verifyFiles(ctx)
+		err = step.verifyFiles(ctx)
 	}
 	if err == nil {
 		return nil

@@ -21,6 +21,8 @@ const progressCall = "progress"
 type progress struct {
 	Batches int `json:"batches"`
 	Events  int `json:"events"`
+	// Last holds the keys of the latest batch, while the stream goes on.
+	Last []string `json:"last,omitempty"`
 }
 
 func (streamKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error {
@@ -30,6 +32,8 @@ func (streamKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error 
 		return err
 	}
 	step.wait = &waitState{}
+	// The run may have been terminated before the queues heard of its latest batch.
+	step.announce(ctx, sum.Last)
 	for !committed.Done {
 		batch := scope.Fork()
 		last, err := step.runBatch(ctx, batch, sum)
@@ -37,9 +41,11 @@ func (streamKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error 
 			return err
 		}
 		sum = progress{Batches: sum.Batches + 1, Events: sum.Events + len(step.wait.Arrivals)}
-		committed.Value, _ = marshal(sum) // numbers always encode
+		if keys := step.commit(ctx); !last {
+			sum.Last = keys
+		}
+		committed.Value, _ = marshal(sum) // numbers and text always encode
 		committed.Changes, committed.Done = values.Merge(committed.Changes, batch.changed.Changes()), last
-		step.commit(ctx)
 	}
 	return nil
 }
@@ -62,6 +68,9 @@ func (s *Step) runBatch(ctx workflow.Context, scope *Scope, sum progress) (last 
 
 func (s *Step) runBody(ctx workflow.Context, scope *Scope, batch int) (last bool, err error) {
 	if err := s.Add(s.instance(batch), s.shape.Children[0], nil).Execute(ctx, scope); err != nil {
+		return true, err
+	}
+	if err := s.verifyFiles(ctx); err != nil {
 		return true, err
 	}
 	err = s.Compute(ctx, scope, flow.FuncUntil, &last)
@@ -100,17 +109,26 @@ func (s *Step) hasOpenBatch() bool {
 }
 
 // commit moves the stream's position past the batch and drops all memory of it.
-func (s *Step) commit(ctx workflow.Context) {
+func (s *Step) commit(ctx workflow.Context) (keys []string) {
 	run := s.run
-	run.mail.post(ctx, queue.Message{Commit: &queue.Commit{Run: run.id, Keys: run.takenBy(s.path)}})
-	run.state.forget(s.path)
+	keys = queue.Keys(s.taken())
+	s.announce(ctx, keys)
+	run.state.Taken = slices.DeleteFunc(run.state.Taken, s.took)
 	s.walk(func(step *Step) bool {
 		run.planned -= step.reserved
 		return true
 	})
 	s.children, s.record.Children = nil, nil
 	delete(s.record.Calls, waitCall)
+	delete(s.record.Calls, verifyCall)
 	delete(s.record.Calls, flow.FuncUntil)
+	return keys
+}
+
+func (s *Step) announce(ctx workflow.Context, committed []string) {
+	if len(committed) > 0 {
+		s.run.mail.post(ctx, queue.Message{Commit: &queue.Commit{Run: s.run.id, Stage: s.path, Keys: committed}})
+	}
 }
 
 func (streamKind) Skip(workflow.Context, *Step, *Scope) {}

@@ -2,8 +2,12 @@ package queues
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -43,16 +47,18 @@ func (p *project) timed(what string, do func()) {
 	p.t.Logf("%s: %s", what, time.Since(began).Round(time.Millisecond))
 }
 
-// fill drops files and returns when the last has been taken. The queues get files in their order.
+// fill drops files and returns when they are listed.
 func (p *project) fill(from, to int) {
 	for i := from; i < to; i++ {
 		p.drop(fmt.Sprint("unclaimed_", i), fmt.Sprint(i))
 	}
-	p.patiently(func() bool {
-		left, err := os.ReadDir(p.inbox)
-		require.NoError(p.t, err)
-		return len(left) == 0 && len(p.states()) >= to
-	})
+	p.patiently(func() bool { return p.inboxIsEmpty() && len(p.states()) >= to })
+}
+
+func (p *project) inboxIsEmpty() bool {
+	left, err := os.ReadDir(p.inbox)
+	require.NoError(p.t, err)
+	return len(left) == 0
 }
 
 func (p *project) beginMany(from, to int) {
@@ -129,16 +135,25 @@ func TestFilesArriveSteadilyWhileTheQueuesContinueAsNew(t *testing.T) {
 	t.Parallel()
 	const count, each = 5_000, 1_000
 	p := newProject(t, flow.New("f", flow.WaitFile("w", "*.csv").Count(each)))
-	p.config.HistoryLength = 40
+	p.config.HistoryLength = 15
 	p.start()
 	var runs, want, got []string
-	for i := range count {
-		if i%each == each/2 {
+	execution := func() string { return p.describe(p.queueID()).GetWorkflowExecutionInfo().GetExecution().GetRunId() }
+	for len(want) < count {
+		before := execution()
+		// Twenty signals are more than one history takes.
+		for range 20 {
+			for range 25 {
+				name := fmt.Sprint(len(want), ".csv")
+				want = append(want, name)
+				p.drop(name, name)
+			}
+			harness.Until(t, "the files are taken", p.inboxIsEmpty)
+		}
+		harness.Until(t, "the queues have continued as new", func() bool { return execution() != before })
+		if len(want)%each != 0 {
 			runs = append(runs, p.begin("f", nil))
 		}
-		want = append(want, fmt.Sprint(i, ".csv"))
-		p.drop(want[i], want[i])
-		time.Sleep(time.Millisecond)
 	}
 	for _, run := range runs {
 		for _, file := range p.finish(run, flow.Success).Files {
@@ -148,9 +163,7 @@ func TestFilesArriveSteadilyWhileTheQueuesContinueAsNew(t *testing.T) {
 	assert.True(t, slices.Equal(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))), "the runs consumed %d files", len(got))
 	assert.Len(t, p.records(starter.FileFilter{State: flow.StateConsumed}), count)
 	assert.Len(t, p.states(), count)
-	histories := len(p.histories(p.queueID()))
-	t.Logf("the queues had %d histories", histories)
-	assert.Greater(t, histories, 5)
+	t.Logf("the queues had %d histories", len(p.histories(p.queueID())))
 
 	p.rest()
 	harness.Until(t, "only the pages of the present state are left", func() bool {
@@ -174,4 +187,31 @@ func TestEventsAreKeptHoweverManyComeWithNoWorker(t *testing.T) {
 	}
 	assert.Equal(t, "0", p.start().finish(p.begin("f", nil), flow.Success).Events[0].ID)
 	assert.Len(t, p.records(starter.FileFilter{State: flow.StateWaiting}), count-1)
+}
+
+// This test runs alone, since it counts what the whole process allocates, the server included.
+func TestALargeFilePassesWithFlatMemory(t *testing.T) {
+	size := int64(max(scaled(t, 5<<30), 1<<30))
+	p := newProject(t, flow.New("f", flow.Func("read", func(ctx *flow.Context) error {
+		file, err := ctx.File()
+		if err != nil {
+			return err
+		}
+		content, err := os.Open(file.Path)
+		if err != nil {
+			return err
+		}
+		read, err := io.Copy(io.Discard, content)
+		return errors.Join(err, content.Close(), ctx.Set("read", read))
+	})).OnFile("large")).start()
+	hidden := filepath.Join(p.inbox, ".large")
+	require.NoError(t, errors.Join(os.WriteFile(hidden, nil, 0o600), os.Truncate(hidden, size)))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	require.NoError(t, os.Rename(hidden, filepath.Join(p.inbox, "large")))
+	report := p.finish(p.await("large consumed")[0].Run, flow.Success)
+	runtime.ReadMemStats(&after)
+	assert.Equal(t, fmt.Sprint(size), string(report.Data["read"]))
+	t.Logf("a file of %d MiB took %d MiB of allocations", size>>20, (after.TotalAlloc-before.TotalAlloc)>>20)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(size/2))
 }

@@ -15,7 +15,9 @@ import (
 
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/starter"
+	"github.com/sluiceflow/sluice/sweep"
 	"github.com/sluiceflow/sluice/tests/harness"
+	"github.com/sluiceflow/sluice/workflows/queue"
 )
 
 const rows = flow.Key[flow.Waited]("rows")
@@ -106,6 +108,42 @@ func TestRetryRepeatsOnlyTheBatchThatFailed(t *testing.T) {
 			assert.Equal(t, []string{"[1]", "[2 3]", "[4]"}, seen.all())
 		})
 	}
+}
+
+func TestWhatABodyWaitedForIsCommittedWithItsBatch(t *testing.T) {
+	t.Parallel()
+	var seen ledger
+	var fixed atomic.Bool
+	p := newProject(t, flow.New("f", streamOf(1, flow.WaitFile("w", "part*"), seen.reader()), failUntil(&fixed))).start()
+	p.send(row(1))
+	p.drop("part1", "1")
+	run := p.begin("f", nil)
+	p.finish(run, flow.Cancelled)
+	p.await("1 consumed", "part1 consumed")
+	fixed.Store(true)
+	p.send(row(2))
+	p.drop("part2", "2")
+	require.NoError(t, p.Retry(p.ctx, run))
+	p.finish(run, flow.Success)
+	assert.Equal(t, []string{"part1=1", "part2=2"}, seen.all())
+}
+
+func TestRetryOfATerminatedRunRepeatsNoFinishedBatch(t *testing.T) {
+	t.Parallel()
+	var seen ledger
+	p := newProject(t, flow.New("f", streamOf(2, seen.batcher())))
+	lost := p.loseOnce(queue.PostSignal, `"commit"`)
+	p.start().send(row(1))
+	run := p.begin("f", nil)
+	harness.Until(t, "the first batch is done", lost)
+	p.rest(run)
+	p.terminate(p.WorkflowID(run))
+	p.repaired(sweep.OwnerGone)
+	p.send(row(2))
+	require.NoError(t, p.Retry(p.ctx, run))
+	p.finish(run, flow.Success)
+	assert.Equal(t, []string{"[1]", "[2]"}, seen.all())
+	p.await("1 consumed", "2 consumed")
 }
 
 func streamOrDone(body ...flow.Stage) *flow.Node {

@@ -148,8 +148,10 @@ type Settle struct {
 
 // Commit makes a stream's batch final and moves the stream's position past it.
 type Commit struct {
-	Run  string   `json:"run"`
-	Keys []string `json:"keys"`
+	Run string `json:"run"`
+	// Stage is the stream's path. Keys also lists what the waits in its body consumed.
+	Stage string   `json:"stage"`
+	Keys  []string `json:"keys"`
 }
 
 // Close reports the end of a run's attempt.

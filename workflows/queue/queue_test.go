@@ -40,7 +40,7 @@ func TestAStreamGetsEachOffsetOnceAndInOrder(t *testing.T) {
 		step := func(t *rapid.T) {
 			if batch != nil {
 				token++
-				apply(Message{Commit: &Commit{Run: "r", Keys: batch}}, Message{Register: streamWaits(token)})
+				apply(Message{Commit: &Commit{Run: "r", Stage: "rows", Keys: batch}}, Message{Register: streamWaits(token)})
 				batch = nil
 			} else if work, found := queues.Work(); found {
 				for _, arrival := range work.Offers[0].Arrivals {
@@ -75,7 +75,7 @@ func TestALateRegistrationCannotGiveACommittedBatchBack(t *testing.T) {
 	keys := []string{Key(row.Arrive.Arrival)}
 	for _, message := range []Message{
 		row, {Register: wait}, {Settle: &Settle{Wait: wait.Wait, Keep: keys}},
-		{Register: wait}, {Commit: &Commit{Run: "r", Keys: keys}}, {Settle: &Settle{Wait: wait.Wait}},
+		{Register: wait}, {Commit: &Commit{Run: "r", Stage: "rows", Keys: keys}}, {Settle: &Settle{Wait: wait.Wait}},
 	} {
 		queues.Apply(epoch(), []Message{message})
 	}

@@ -194,7 +194,7 @@ func (s *State) commit(request Commit) {
 			continue
 		}
 		s.finish(entry)
-		if entry.Offset != nil {
+		if entry.Offset != nil && entry.Stage == request.Stage {
 			lane := s.lanes.of(entry.Name, entry.Key)
 			lane.Next, lane.Used = new(max(*entry.Offset+1, *cmp.Or(lane.Next, new(int64)))), s.Now
 			s.lanes.touch(entry.Name, &entry.Key)
