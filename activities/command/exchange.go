@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -42,6 +43,24 @@ func newExchange(prefix string, ctx *flow.Context) (exchange, error) {
 	if err != nil {
 		return exchange{}, err
 	}
+	// A full disk is no failure of the stage's, and would fail its undo too.
+	for told := false; ; told = true {
+		files, err := createExchange(prefix, content)
+		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+			return files, err
+		}
+		if !told {
+			ctx.Logger.Error("the disk is full; the command starts when there is room", "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+			return exchange{}, ctx.Err()
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func createExchange(prefix string, content []byte) (exchange, error) {
 	dir, err := os.MkdirTemp(filepath.Split(prefix))
 	if err != nil {
 		return exchange{}, err
