@@ -39,7 +39,7 @@ func (c *Client) Refresh(ctx context.Context, last *View) (*View, error) {
 	if history.IsGone(err) {
 		return &View{State: queue.New(queue.Summary{})}, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("read the queues: %w", err)
+		return nil, fmt.Errorf("read the queues: %w", explain(err))
 	}
 	info := described.GetWorkflowExecutionInfo()
 	view := &View{
@@ -53,7 +53,7 @@ func (c *Client) Refresh(ctx context.Context, last *View) (*View, error) {
 	}
 	folded, err := c.foldSettled(ctx, info.GetExecution().GetRunId())
 	if err != nil {
-		return nil, fmt.Errorf("read the queues: %w", err)
+		return nil, fmt.Errorf("read the queues: %w", explain(err))
 	}
 	view.State, view.pages = folded.state, slices.Concat(folded.input.Pages, folded.input.Stale)
 	view.Apply(time.Now(), folded.unseen)
