@@ -25,7 +25,6 @@ import (
 const loadProject = `
 name: load
 store: store
-sweep: {every: 5s}
 inboxes:
   partner: {dir: in, ready: rename}
 flows:
@@ -73,6 +72,7 @@ func loadFiles(count int) (names []string) {
 }
 
 func TestThreeWorkersThroughAKillAndADatabaseCrash(t *testing.T) {
+	t.Parallel()
 	count := 1_000
 	if testing.Short() {
 		count = 100
@@ -93,10 +93,16 @@ func TestThreeWorkersThroughAKillAndADatabaseCrash(t *testing.T) {
 		}
 		return len(last)
 	}
+	// However slow the machine, this fails only if nothing moves.
+	finish := func(count int) {
+		for done := finished(); done < count; done = finished() {
+			await(t, fmt.Sprintf("more than %d of %d runs have finished", done, runs), func() bool { return finished() > done })
+		}
+	}
 
 	began := time.Now()
 	p.drop(names[:count*2/10]...)
-	await(t, "a twentieth of the runs have finished", func() bool { return finished() >= runs/20 })
+	finish(runs / 20)
 	p.write("hold", "")
 	p.drop(names[count*2/10 : count*5/10]...)
 	await(t, "worker a is in the middle of a stage", func() bool {
@@ -107,7 +113,7 @@ func TestThreeWorkersThroughAKillAndADatabaseCrash(t *testing.T) {
 	a.kill()
 	t.Logf("killed a worker after %v, with %d of %d runs finished", time.Since(began).Round(time.Second), finished(), runs)
 
-	await(t, "a third of the runs have finished", func() bool { return finished() >= runs/3 })
+	finish(runs / 3)
 	p.drop(names[count*7/10 : count*9/10]...)
 	require.NoError(t, own.Stop())
 	t.Logf("stopped PostgreSQL after %v, with %d runs finished", time.Since(began).Round(time.Second), finished())
@@ -115,7 +121,7 @@ func TestThreeWorkersThroughAKillAndADatabaseCrash(t *testing.T) {
 	time.Sleep(3 * time.Second) // the length of the outage
 	require.NoError(t, own.Resume())
 
-	await(t, "the ledger has the end of every run", func() bool { return finished() >= runs })
+	finish(runs)
 	statuses := p.ended(runs)
 	t.Logf("%d runs ended after %v", runs, time.Since(began).Round(time.Second))
 	require.Len(t, statuses, runs)
