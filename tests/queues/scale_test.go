@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -41,18 +42,16 @@ func (p *project) patiently(condition func() bool) {
 	}
 }
 
+// timed logs what something took. The processor time is the whole process's, so it needs the test to run alone.
 func (p *project) timed(what string, do func()) {
-	began := time.Now()
-	do()
-	p.t.Logf("%s: %s", what, time.Since(began).Round(time.Millisecond))
-}
-
-// fill drops files and returns when they are listed.
-func (p *project) fill(from, to int) {
-	for i := from; i < to; i++ {
-		p.drop(fmt.Sprint("unclaimed_", i), fmt.Sprint(i))
+	processor := func() time.Duration {
+		var usage syscall.Rusage
+		require.NoError(p.t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
-	p.patiently(func() bool { return p.inboxIsEmpty() && len(p.states()) >= to })
+	began, used := time.Now(), processor()
+	do()
+	p.t.Logf("%s: %s, %s of processor time", what, time.Since(began).Round(time.Millisecond), (processor() - used).Round(time.Millisecond))
 }
 
 func (p *project) inboxIsEmpty() bool {
@@ -104,19 +103,18 @@ func TestManyUnclaimedFilesAndQuietWaits(t *testing.T) {
 		assert.Equal(t, before, lengths())
 	}
 
-	served := 0
-	serveOne := func() {
-		run := fmt.Sprint("run", runs-1-served)
-		name := fmt.Sprint("unclaimed_awaited", runs-1-served)
-		p.drop(name, name)
-		assert.Equal(t, name, p.finish(run, flow.Success).Files[0].Name)
-		served++
-	}
 	batch := files / 100
-	for _, span := range [][2]int{{0, batch}, {batch, 2 * batch}, {2 * batch, files - batch}, {files - batch, files}} {
-		p.timed(fmt.Sprint("add files ", span), func() { p.fill(span[0], span[1]) })
+	for i, span := range [][2]int{{0, batch}, {batch, 2 * batch}, {2 * batch, files - batch}, {files - batch, files}} {
+		p.timed(fmt.Sprint("add files ", span, " and end the run that waits for one more"), func() {
+			for i := span[0]; i < span[1]; i++ {
+				p.drop(fmt.Sprint("unclaimed_", i), fmt.Sprint(i))
+			}
+			p.patiently(p.inboxIsEmpty)
+			last := fmt.Sprint("unclaimed_awaited", runs-1-i)
+			p.drop(last, last)
+			assert.Equal(t, last, p.finish(fmt.Sprint("run", runs-1-i), flow.Success).Files[0].Name)
+		})
 		p.rest()
-		p.timed(fmt.Sprint("a file reaches its run, with ", span[1], " waiting"), serveOne)
 	}
 	p.timed("list all files", func() { assert.Len(t, p.records(starter.FileFilter{State: flow.StateWaiting}), files) })
 	for _, pass := range []string{"first", "second"} {
