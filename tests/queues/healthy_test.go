@@ -41,8 +41,8 @@ func sweepAtOnce(p *project, workers ...*worker.Worker) []sweep.Repair {
 	return slices.Concat(repairs...)
 }
 
+// This test runs alone, since its burst of runs can keep a slow machine from answering other tests in time.
 func TestTwoSweepsRunEachOfManyUnnoticedFilesOnce(t *testing.T) {
-	t.Parallel()
 	const count = 500
 	var seen ledger
 	deaf := dirinbox.Config{Ready: dirinbox.ReadyRename, DiscardNotifications: true}
