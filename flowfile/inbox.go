@@ -33,7 +33,7 @@ func (l *loader) inboxes(parts []*partSpec) {
 
 func (l *loader) inbox(name string, spec *inboxSpec) Inbox {
 	inbox := Inbox{
-		Name: name, Bucket: spec.Bucket, NATS: spec.NATS, Subject: spec.Subject, Stream: spec.Stream,
+		Name: name, Bucket: spec.Bucket, NATS: spec.NATS, Subject: spec.Subject,
 		Ready: spec.Ready, Settle: spec.Settle, Marker: spec.Marker,
 		Duplicates: flow.Duplicates(spec.Duplicates), DuplicateWindow: spec.DuplicateWindow,
 	}
@@ -49,7 +49,7 @@ func (l *loader) inbox(name string, spec *inboxSpec) Inbox {
 		spec.refuse("", "applies to an inbox of files", "ready", "settle", "marker", "duplicates", "duplicate_window")
 		return inbox
 	}
-	spec.refuse("", "applies to a nats inbox", "subject", "stream")
+	spec.refuse("", "applies to a nats inbox", "subject")
 	if !slices.Contains([]string{"", "settle"}, spec.Ready) {
 		spec.refuse("", "applies only with ready: settle", "settle")
 	}

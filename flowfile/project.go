@@ -67,8 +67,8 @@ type Inbox struct {
 	Dir    string
 	Bucket string
 	NATS   string
-	// Subject and Stream belong to NATS.
-	Subject, Stream string
+	// Subject belongs to NATS.
+	Subject string
 	// Ready is settle, rename or marker.
 	Ready  string
 	Settle time.Duration

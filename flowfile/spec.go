@@ -69,7 +69,6 @@ type inboxSpec struct {
 	Bucket          string        `key:"bucket" doc:"The URL of a bucket to take files from."`
 	NATS            string        `key:"nats" doc:"The URL of a NATS server to take events from."`
 	Subject         string        `key:"subject" doc:"The NATS subject."`
-	Stream          string        `key:"stream" doc:"The JetStream stream that holds the subject."`
 	Ready           string        `key:"ready" enum:"settle,rename,marker" doc:"How a finished file is recognised."`
 	Settle          time.Duration `key:"settle" min:"0" doc:"How long a file must be unchanged."`
 	Marker          string        `key:"marker" doc:"The name of the file that marks another as finished. Default: {name}.done."`

@@ -23,7 +23,7 @@ const queryTimeout = 10 * time.Second
 // inspect asks a question of a run by replaying its history here, which needs no
 // worker and executes nothing. Only a run that this program cannot replay, such
 // as one with a kind of node that it lacks, is asked with the query of that name.
-func inspect[T any](ctx context.Context, e *Engine, execution *workflowpb.WorkflowExecutionInfo, ask func(*workflows.Run) (T, error), query string, args ...any) (answer T, err error) {
+func inspect[T any](ctx context.Context, e *Engine, execution *workflowpb.WorkflowExecutionInfo, read func(*workflows.Run) (T, error), query string, args ...any) (answer T, err error) {
 	workflowID, runID := execution.GetExecution().GetWorkflowId(), execution.GetExecution().GetRunId()
 	events, err := history.Fetch(ctx, e.client, workflowID, runID)
 	if err != nil {
@@ -31,15 +31,22 @@ func inspect[T any](ctx context.Context, e *Engine, execution *workflowpb.Workfl
 	}
 	run, replayErr := e.replay(workflow.Execution{ID: workflowID, RunID: runID}, events)
 	if replayErr == nil {
-		return ask(run)
+		return read(run)
 	}
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	encoded, err := e.client.QueryWorkflow(ctx, workflowID, runID, query, args...)
-	if err != nil {
+	if answer, err = ask[T](ctx, e, execution, queryTimeout, query, args...); err != nil {
 		return answer, fmt.Errorf("read run %s: %v, and no worker answered for it: %v", e.project.RunID(workflowID), replayErr, err)
 	}
-	err = encoded.Get(&answer)
+	return answer, nil
+}
+
+// ask has a worker answer a query.
+func ask[T any](ctx context.Context, e *Engine, execution *workflowpb.WorkflowExecutionInfo, timeout time.Duration, query string, args ...any) (answer T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	encoded, err := e.client.QueryWorkflow(ctx, execution.GetExecution().GetWorkflowId(), execution.GetExecution().GetRunId(), query, args...)
+	if err == nil {
+		err = encoded.Get(&answer)
+	}
 	return answer, err
 }
 

@@ -159,11 +159,23 @@ func (e *Engine) Follow(ctx context.Context, id string) iter.Seq2[*flow.Report, 
 				pause = min(pause+followEvery/10, max(pause, 5*followEvery))
 				continue
 			}
-			if report, err := e.reportOf(ended, execution); err == nil && !yield(report, nil) {
+			if report, err := e.glimpse(ended, execution); err == nil && !yield(report, nil) {
 				return
 			}
 			// Reading a long history takes a while, and must not slow the run that it watches.
 			seen, pause = execution, max(followEvery, 10*time.Since(began))
 		}
 	}
+}
+
+// Past this many events, a worker that has the run in memory answers far sooner than a replay does.
+const longHistory = 500
+
+func (e *Engine) glimpse(ctx context.Context, execution *workflowpb.WorkflowExecutionInfo) (*flow.Report, error) {
+	if execution.GetHistoryLength() > longHistory {
+		if report, err := ask[*flow.Report](ctx, e, execution, time.Second, workflows.ReportQuery); err == nil {
+			return e.withPaths(report), nil
+		}
+	}
+	return e.reportOf(ctx, execution)
 }
