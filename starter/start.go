@@ -95,7 +95,9 @@ func (e *Engine) newInput(ctx context.Context, name string, params flow.Params) 
 
 func (e *Engine) start(ctx context.Context, name, id string, input *workflows.Input) error {
 	options := client.StartWorkflowOptions{
-		ID: e.project.WorkflowID(id), TaskQueue: e.project.TaskQueue(""), EnableEagerStart: true,
+		ID: e.project.WorkflowID(id), TaskQueue: e.project.TaskQueue(""),
+		// One worker starts the runs of all arrivals, and would keep them all to itself.
+		EnableEagerStart:                         input.Arrival == nil,
 		WorkflowIDReusePolicy:                    enumspb.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}
