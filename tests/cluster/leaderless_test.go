@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -93,4 +94,32 @@ flows:
 	assert.Equal(t, flow.Success, p.ended(2)[stuck])
 	assert.Equal(t, []string{stuck}, p.noted("ship"))
 	await(t, "no trigger is left", func() bool { return len(p.triggers()) == 0 })
+}
+
+func TestABurstOfFilesSpreadsOverTheWorkers(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, shared, `
+name: burst
+store: store
+inboxes:
+  partner: {dir: in, settle: 1s}
+flows:
+  load:
+    on: {file: "*.csv"}
+    stages:
+      - {id: note, run: 'echo "$WORKER" >> "$LEDGER"'}
+`)
+	workers := []string{"a", "b", "c"}
+	for _, name := range workers {
+		p.up(name)
+	}
+	const count = 90
+	for i := range count {
+		p.drop(fmt.Sprint(i, ".csv"))
+	}
+	await(t, "every file has been loaded", func() bool { return len(p.ledger()) >= count })
+	for _, name := range workers {
+		t.Logf("worker %s got %d", name, len(p.noted(name)))
+		assert.NotEmpty(t, p.noted(name), "worker %s got none", name)
+	}
 }
