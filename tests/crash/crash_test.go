@@ -24,7 +24,9 @@ var (
 	seedFlag  = flag.Uint64("seed", 1, "the seed of the flows, the files and the moments of the kills")
 	killsFlag = flag.Int("kills", 20, "how often to kill the process")
 	filesFlag = flag.Int("files", 200, "how many files to send")
-	dirFlag   = flag.String("dir", "", "an empty folder in which the project is made and kept")
+	// By default it outlasts the timeouts that an earlier kill has set off.
+	lingerFlag = flag.Duration("linger", 12*time.Second, "how long a kill that is aimed at a call waits for one")
+	dirFlag    = flag.String("dir", "", "an empty folder in which the project is made and kept")
 )
 
 func TestMain(m *testing.M) { testcli.Main(m) }
@@ -122,13 +124,13 @@ func (s *siege) work(up *testcli.Process, files int) {
 	began := time.Now()
 	up.AwaitReady()
 	s.startup = time.Since(began)
-	s.send(files, 500*time.Millisecond+s.upTo(2*time.Second))
+	s.send(files, 300*time.Millisecond+s.upTo(1500*time.Millisecond))
 	time.Sleep(s.upTo(20 * time.Millisecond))
 }
 
-// awaitCall returns as the next call writes to the ledger, or after a while if all are waiting for a timeout.
+// awaitCall returns as the next call writes to the ledger, or after a while if none does.
 func (s *siege) awaitCall() {
-	for size, began := s.ledgerSize(), time.Now(); s.ledgerSize() == size && time.Since(began) < 4*time.Second; {
+	for size, began := s.ledgerSize(), time.Now(); s.ledgerSize() == size && time.Since(began) < *lingerFlag; {
 		time.Sleep(2 * time.Millisecond)
 	}
 }
@@ -147,8 +149,16 @@ func (s *siege) swellQueues() {
 	_, _ = cryptorand.Read(noise) // it never fails
 	ctx, cancel := context.WithTimeout(s.t.Context(), testcli.Patience)
 	defer cancel()
-	for range 8 {
-		require.NoError(s.t, temporal.SignalWorkflow(ctx, names.Project("crash").QueueID(), "", queue.PostSignal, []mapping{{"noise": noise}}))
+	id := names.Project("crash").QueueID()
+	described, err := temporal.DescribeWorkflowExecution(ctx, id, "")
+	require.NoError(s.t, err)
+	execution := described.GetWorkflowExecutionInfo()
+	for size := int(execution.GetHistorySizeBytes()); size < 8<<20; size += len(noise) {
+		err := temporal.SignalWorkflow(ctx, id, execution.GetExecution().GetRunId(), queue.PostSignal, []mapping{{"noise": noise}})
+		if history.IsGone(err) {
+			return
+		}
+		require.NoError(s.t, err)
 	}
 }
 

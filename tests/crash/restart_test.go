@@ -176,7 +176,9 @@ flows:
 	up := p.Up()
 	p.Run(0, "run", "job", "--id", "one", "--detach")
 	send(1)
-	testcli.Await(t, "the first batch", func() bool { return len(p.Lines("ledger")) == 1 && p.Status("one").Stage("rows").Status == flow.Waiting })
+	testcli.Await(t, "the first batch", func() bool {
+		return len(p.Lines("ledger")) == 1 && p.Status("one").Stage("rows").Status == flow.Waiting
+	})
 	p.Write("hold", "")
 	send(3, 2)
 	testcli.Await(t, "the second batch", func() bool { return len(p.Lines("ledger")) == 2 })

@@ -38,7 +38,9 @@ func recordHistories(t *testing.T) {
 
 	nothing := func(*flow.Context) error { return nil }
 	built := flow.Func("built", nothing).OnCancel(nothing)
-	planned := flow.Dynamic("planned", func(*flow.Context) (*flow.Node, error) { return flow.Parallel("both", built.As("a"), built.As("b")), nil }, built)
+	planned := flow.Dynamic("planned", func(*flow.Context) (*flow.Node, error) {
+		return flow.Parallel("both", built.As("a"), built.As("b")), nil
+	}, built)
 	file, err := flowfile.Load(p.Path("sluice.yaml"), planned)
 	require.NoError(t, err)
 	w, err := worker.New(t.Context(), worker.Config{
