@@ -235,7 +235,11 @@ func (w *Worker) logReport(report *flow.Report) {
 	if err := w.config.Report.Write(&lines, report); err != nil {
 		lines.WriteString(err.Error())
 	}
-	w.config.Logger.Info("run ended", "run", report.ID, "flow", report.Flow, "status", report.Status, "report", lines.String())
+	logger := w.config.Logger.With("run", report.ID, "flow", report.Flow)
+	if len(report.Files) > 0 {
+		logger = logger.With("file", report.Files[0].Name)
+	}
+	logger.Info("run ended", "status", report.Status, "report", lines.String())
 }
 
 // Sweep makes one pass of the sweep now. It works without [Worker.Start], and then runs no stage but the waits' checks.

@@ -116,7 +116,8 @@ func (p *printer) summary(report *flow.Report) {
 		p.field("File", text.Line(file.Name+" ("+file.ID+")"))
 	}
 	for _, stage := range report.All() {
-		if stage.WaitingFor != "" {
+		// A cascade lacks what its children do.
+		if stage.WaitingFor != "" && (stage.Type != flow.KindWait || len(stage.Stages) == 0) {
 			p.field("Waiting", text.Line(stage.ID+" for "+stage.WaitingFor))
 		}
 	}

@@ -35,3 +35,7 @@ func (h *linesBelow) Handle(ctx context.Context, record slog.Record) error {
 	_, err := io.WriteString(h.screen, lines)
 	return err
 }
+
+func (h *linesBelow) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return &linesBelow{Handler: h.Handler.WithAttrs(attrs), screen: h.screen}
+}
