@@ -95,6 +95,7 @@ type hosted struct {
 	received []Batch
 	applied  int
 	signals  int
+	messages int
 	saving   bool
 	full     bool
 	// released is ready once the pages of earlier states have been let go.
@@ -118,9 +119,12 @@ func Workflow(ctx workflow.Context, input Input) error {
 	baseEvents, baseBytes := info.GetCurrentHistoryLength(), info.GetCurrentHistorySize()
 	// Saving costs in step with the number of records, so large queues do it less often.
 	usual := min(2_000+len(queues.state.entries)/5, 20_000)
+	// A history must not outgrow the state that its task timeout was chosen for, however well its signals compress.
+	maxMessages := max(20_000, len(queues.state.entries)/2)
 	err := workflow.Await(ctx, func() bool {
 		events := cmp.Or(queues.state.settings().HistoryLength, usual)
-		return info.GetCurrentHistoryLength()-baseEvents > events || info.GetCurrentHistorySize()-baseBytes > maxGrowth || queues.signals > maxSignals
+		return info.GetCurrentHistoryLength()-baseEvents > events || info.GetCurrentHistorySize()-baseBytes > maxGrowth ||
+			queues.signals > maxSignals || queues.messages > maxMessages
 	})
 	if err != nil {
 		return err
@@ -166,7 +170,7 @@ func (q *hosted) drain(ctx workflow.Context, signals workflow.ReceiveChannel) {
 	for messages := []Message(nil); signals.ReceiveAsync(&messages); messages = nil {
 		batch.Messages = append(batch.Messages, messages...)
 	}
-	batch.signal = q.signals
+	batch.signal, q.messages = q.signals, q.messages+len(batch.Messages)
 	q.received = append(q.received, batch)
 	q.catchUp(ctx)
 }
