@@ -3,7 +3,6 @@ package testcli
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -37,6 +36,8 @@ type Project struct {
 	Env []string
 	// User, if set, is the user as whom commands run.
 	User *syscall.Credential
+	// OwnSession keeps commands from the test's terminal, and has their children killed with them when the test ends.
+	OwnSession bool
 
 	t testing.TB
 }
@@ -50,11 +51,17 @@ func New(t testing.TB, projectFile string) *Project {
 // NewIn makes a project in dir.
 func NewIn(t testing.TB, dir, projectFile string) *Project {
 	t.Helper()
-	// None of the developer's own settings may send a test to another server.
-	env := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
-	p := &Project{Dir: dir, Binary: testbin.Path(t), Env: env, t: t}
+	p := At(t, dir)
 	p.Write("sluice.yaml", projectFile)
 	return p
+}
+
+// At returns the project in dir, and writes nothing there.
+func At(t testing.TB, dir string) *Project {
+	t.Helper()
+	// None of the developer's own settings may send a test to another server.
+	env := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
+	return &Project{Dir: dir, Binary: testbin.Path(t), Env: env, t: t}
 }
 
 // With returns the project with further NAME=VALUE entries in its environment.
@@ -98,45 +105,54 @@ func (p *Project) AwaitLine(name, line string) {
 	Await(p.t, "the line "+line+" in "+name, func() bool { return slices.Contains(p.Lines(name), line) })
 }
 
+// AwaitText waits until a file holds the text.
+func (p *Project) AwaitText(name, text string) {
+	p.t.Helper()
+	Await(p.t, text+" in "+name, func() bool { return strings.Contains(p.Read(name), text) })
+}
+
 // Command returns a sluice command that has not been started.
-func (p *Project) Command(args ...string) *exec.Cmd {
-	command := exec.Command(p.Binary, args...)
-	command.Dir, command.Env, command.SysProcAttr = p.Dir, p.Env, &syscall.SysProcAttr{Credential: p.User}
+func (p *Project) Command(args ...string) *exec.Cmd { return p.Program(p.Binary, args...) }
+
+// Program returns a command of any program, in the project's folder and environment, that has not been started.
+func (p *Project) Program(program string, args ...string) *exec.Cmd {
+	command := exec.Command(program, args...)
+	command.Dir, command.Env, command.SysProcAttr = p.Dir, p.Env, &syscall.SysProcAttr{Credential: p.User, Setsid: p.OwnSession}
+	if p.OwnSession {
+		command.WaitDelay = time.Second // a child that it leaves behind holds its streams open
+	}
 	return command
 }
 
 // Run runs a command that must end with the exit code, and returns it.
 func (p *Project) Run(code int, args ...string) *Process {
 	p.t.Helper()
-	process := p.Start(args...)
-	process.Expect(code)
-	return process
+	return p.Start(args...).Expect(code)
 }
 
 // JSON runs a command with --json, and decodes its result.
-func JSON[T any](p *Project, code int, args ...string) (result T) {
+func JSON[T any](p *Project, code int, args ...string) T {
 	p.t.Helper()
-	require.NoError(p.t, json.Unmarshal([]byte(p.Run(code, append([]string{"--json"}, args...)...).Stdout()), &result))
-	return result
+	return Decode[T](p.Run(code, append([]string{"--json"}, args...)...))
 }
 
-// Files returns the record of each file.
-func (p *Project) Files() []flow.Record {
+// Files returns the record of each file that the flags select.
+func (p *Project) Files(flags ...string) []flow.Record {
 	p.t.Helper()
-	return JSON[[]flow.Record](p, 0, "files")
+	return JSON[[]flow.Record](p, 0, append([]string{"files"}, flags...)...)
 }
 
-// Runs lists the runs.
-func (p *Project) Runs() []starter.Summary {
+// Runs lists the runs that the flags select.
+func (p *Project) Runs(flags ...string) []starter.Summary {
 	p.t.Helper()
-	return JSON[[]starter.Summary](p, 0, "list")
+	return JSON[[]starter.Summary](p, 0, append([]string{"list"}, flags...)...)
 }
 
-// AwaitRuns waits until at least count runs have ended and none is live, and returns them.
-func (p *Project) AwaitRuns(count int) (runs []starter.Summary) {
+// AwaitRuns waits until at least count of the runs that the flags select have ended and none is live, and returns them.
+func (p *Project) AwaitRuns(count int, flags ...string) (runs []starter.Summary) {
 	p.t.Helper()
 	Await(p.t, "the end of the runs", func() bool {
-		runs = p.Runs()
+		runs = p.Runs(flags...)
 		return len(runs) >= count && !slices.ContainsFunc(runs, IsLive)
 	})
 	return runs

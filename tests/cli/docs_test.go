@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluiceflow/sluice/internal/testcli"
 )
 
 func page(t *testing.T, name string) string {
@@ -33,9 +35,9 @@ func TestTheDocsExamplesRun(t *testing.T) {
 			if _, err := exec.LookPath("curl"); err != nil && strings.Contains(script.String(), "curl") {
 				t.Skip("the example needs curl")
 			}
-			shell := newProject(t, "").prepare("sh", "-ec", script.String()).start().exits(0)
+			shell := testcli.Start(t, newProject(t, "").Program("sh", "-ec", script.String())).Expect(0)
 			for _, part := range expected {
-				assert.Contains(t, shell.stdout.String(), part)
+				assert.Contains(t, shell.Stdout(), part)
 			}
 		})
 	}
@@ -45,7 +47,7 @@ func TestTheDocsNameEveryCommandAndFlag(t *testing.T) {
 	t.Parallel()
 	p, docs := newProject(t, ""), page(t, "cli.md")
 	commands := []string{"files prune"}
-	for _, listed := range regexp.MustCompile(`(?m)^  ([a-z]+)  +\S`).FindAllStringSubmatch(p.sluice(0, "--help").stdout.String(), -1) {
+	for _, listed := range regexp.MustCompile(`(?m)^  ([a-z]+)  +\S`).FindAllStringSubmatch(p.Run(0, "--help").Stdout(), -1) {
 		if listed[1] != "help" {
 			commands = append(commands, listed[1])
 		}
@@ -53,7 +55,7 @@ func TestTheDocsNameEveryCommandAndFlag(t *testing.T) {
 	require.Greater(t, len(commands), 15)
 	for _, command := range commands {
 		assert.Contains(t, docs, "`"+command)
-		help := p.sluice(0, append(strings.Fields(command), "--help")...).stdout.String()
+		help := p.Run(0, append(strings.Fields(command), "--help")...).Stdout()
 		for _, flag := range regexp.MustCompile(`--[a-z-]+`).FindAllString(help, -1) {
 			assert.True(t, flag == "--help" || strings.Contains(docs, flag), "%s %s", command, flag)
 		}

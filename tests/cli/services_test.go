@@ -28,8 +28,8 @@ flows:
     on: {event: paid}
     stages: [{id: note, run: 'echo "$ORDER" > ledger', env: {ORDER: "${{ event.data.order }}"}}]
 `, broker.URL))
-	p.up()
-	p.awaitText("ledger", "o-1")
+	p.Up()
+	p.AwaitText("ledger", "o-1")
 }
 
 func TestUpOpensABucketInboxAndStore(t *testing.T) {
@@ -47,12 +47,12 @@ flows:
   load:
     on: {file: "*.csv"}
     stages: [{id: read, run: 'cat "$SLUICE_FILE" | tee ledger'}]
-`, store, inbox)).with(credentials...)
-	p.up()
-	p.awaitText("ledger", "rows")
-	files := p.files()
+`, store, inbox)).With(credentials...)
+	p.Up()
+	p.AwaitText("ledger", "rows")
+	files := p.Files()
 	require.Len(t, files, 1)
 	assert.True(t, strings.HasPrefix(files[0].Path, "s3://"), files[0].Path)
-	p.sluice(0, "logs", files[0].Run, "--follow").says("rows")
-	assert.NoDirExists(t, p.path(".sluice/store"))
+	p.Run(0, "logs", files[0].Run, "--follow").Says("rows")
+	assert.NoDirExists(t, p.Path(".sluice/store"))
 }

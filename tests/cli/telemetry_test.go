@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	collector "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/sluiceflow/sluice/internal/testcli"
 )
 
 func get(t *testing.T, url string) (status int, body string) {
@@ -32,8 +34,8 @@ func TestMetricsAndHealth(t *testing.T) {
       - {id: item, for_each: [1, 2, 3], run: "true", cancel: "true"}
       - {id: last, run: "false"}
 `)
-	up := p.up("--metrics", "0", "--json")
-	ready := decode[struct {
+	up := p.Up("--metrics", "0", "--json")
+	ready := testcli.Decode[struct {
 		Ready       bool
 		UI, Metrics string
 	}](up)
@@ -43,12 +45,12 @@ func TestMetricsAndHealth(t *testing.T) {
 	health := strings.TrimSuffix(ready.Metrics, "metrics") + "healthz"
 	status, _ := get(t, health)
 	assert.Equal(t, http.StatusOK, status)
-	p.sluice(1, "up", "--metrics", strings.Split(ready.Metrics, "/")[2]).says("serve metrics")
+	p.Run(1, "up", "--metrics", strings.Split(ready.Metrics, "/")[2]).Says("serve metrics")
 
-	p.sluice(4, "run", "each", "--id", "unlabelled")
-	p.sluice(0, "send", "nobody-expects-this")
+	p.Run(4, "run", "each", "--id", "unlabelled")
+	p.Run(0, "send", "nobody-expects-this")
 	var metrics string
-	p.eventually("a sweep", func() bool {
+	testcli.Await(t, "a sweep", func() bool {
 		_, metrics = get(t, ready.Metrics)
 		return strings.Contains(metrics, `sluice_queue_depth{state="error"} 1`)
 	})
@@ -65,13 +67,13 @@ func TestMetricsAndHealth(t *testing.T) {
 	assert.Regexp(t, `sluice_stages_total\{flow="each",stage="item[^"]*",status="SUCCESS"\} 3`, metrics)
 	assert.NotContains(t, metrics, "unlabelled")
 
-	p.sluice(0, "run", "gated", "--param", "gate=go", "--detach")
-	p.awaitText("ledger", "second began")
-	up.signal(syscall.SIGTERM).says("Waiting for 1 stage")
+	p.Run(0, "run", "gated", "--param", "gate=go", "--detach")
+	p.AwaitText("ledger", "second began")
+	up.Deliver(syscall.SIGTERM).Says("Waiting for 1 stage")
 	status, _ = get(t, health)
 	assert.Equal(t, http.StatusServiceUnavailable, status)
-	p.write("go", "")
-	up.exits(0)
+	p.Write("go", "")
+	up.Expect(0)
 }
 
 func TestTracesReachTheCollector(t *testing.T) {
@@ -79,7 +81,7 @@ func TestTracesReachTheCollector(t *testing.T) {
 	for _, way := range []string{"flag", "variable"} {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
-			var spans output
+			var spans testcli.Output
 			server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 				assert.Equal(t, "/v1/traces", request.URL.Path)
 				body, err := io.ReadAll(request.Body)
@@ -96,14 +98,14 @@ func TestTracesReachTheCollector(t *testing.T) {
 			}))
 			defer server.Close()
 			p := newProject(t, gated)
-			var up *process
+			var up *testcli.Process
 			if way == "flag" {
-				up = p.up("--traces", server.URL)
+				up = p.Up("--traces", server.URL)
 			} else {
-				up = p.with("OTEL_EXPORTER_OTLP_ENDPOINT=" + server.URL).up()
+				up = p.With("OTEL_EXPORTER_OTLP_ENDPOINT=" + server.URL).Up()
 			}
-			p.sluice(0, "run", "gated")
-			up.signal(syscall.SIGTERM).exits(0)
+			p.Run(0, "run", "gated")
+			up.Deliver(syscall.SIGTERM).Expect(0)
 			assert.Contains(t, spans.String(), "RunWorkflow:gated\n")
 			assert.Regexp(t, `RunActivity:.*second`, spans.String())
 		})

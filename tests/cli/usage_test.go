@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/flowfile"
+	"github.com/sluiceflow/sluice/internal/testcli"
 )
 
 func TestBadUsageExitsTwoAndStartsNothing(t *testing.T) {
@@ -45,84 +46,84 @@ func TestBadUsageExitsTwoAndStartsNothing(t *testing.T) {
 		"status x -f elsewhere/missing.yaml":  "missing.yaml",
 		"validate --file elsewhere/other.yml": "other.yml",
 	} {
-		result := p.sluice(2, strings.Fields(line)...)
-		assert.Contains(t, result.stderr.String(), message, line)
-		assert.Empty(t, result.stdout.String(), line)
+		result := p.Run(2, strings.Fields(line)...)
+		assert.Contains(t, result.Stderr(), message, line)
+		assert.Empty(t, result.Stdout(), line)
 	}
-	assert.NoDirExists(t, p.path(".sluice"))
+	assert.NoDirExists(t, p.Path(".sluice"))
 }
 
 func TestAnInvalidProjectIsReportedWithItsPlace(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "flows:\n  a:\n    stages:\n      - {id: one, run: 'true', cancle: 'true'}\n")
 	for _, line := range []string{"validate", "run a", "up", "list", "sweep", "graph a"} {
-		p.sluice(2, strings.Fields(line)...).says("sluice.yaml:4:32").says(`did you mean "cancel"`)
+		p.Run(2, strings.Fields(line)...).Says("sluice.yaml:4:32").Says(`did you mean "cancel"`)
 	}
-	verdict := decode[struct {
+	verdict := testcli.Decode[struct {
 		Valid    bool
 		Problems []flowfile.Problem
-	}](p.sluice(2, "validate", "--json"))
+	}](p.Run(2, "validate", "--json"))
 	assert.False(t, verdict.Valid)
 	require.Len(t, verdict.Problems, 1)
 	assert.Equal(t, 4, verdict.Problems[0].Line)
-	assert.NoDirExists(t, p.path(".sluice"))
+	assert.NoDirExists(t, p.Path(".sluice"))
 }
 
 func TestInitWritesAProjectThatRunsAndIsUndone(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "")
-	p.sluice(2, "list").says("sluice init")
-	p.sluice(0, "init")
-	assert.JSONEq(t, `{"valid": true, "flows": ["hello", "count_lines"], "problems": []}`, p.sluice(0, "validate", "--json").stdout.String())
-	assert.Contains(t, p.read("sluice.yaml"), "$schema=sluice.schema.json")
-	assert.JSONEq(t, p.sluice(0, "schema").stdout.String(), p.read("sluice.schema.json"))
+	p.Run(2, "list").Says("sluice init")
+	p.Run(0, "init")
+	assert.JSONEq(t, `{"valid": true, "flows": ["hello", "count_lines"], "problems": []}`, p.Run(0, "validate", "--json").Stdout())
+	assert.Contains(t, p.Read("sluice.yaml"), "$schema=sluice.schema.json")
+	assert.JSONEq(t, p.Run(0, "schema").Stdout(), p.Read("sluice.schema.json"))
 
-	p.sluice(0, "run", "hello", "--id", "good", "--param", "name=a, $(b)").says("-> Stage: publish |> SUCCESS")
-	assert.Equal(t, "Hello, a, $(b)!\n", p.read("out/good.txt"))
-	p.sluice(4, "run", "hello", "--id", "bad", "--param", "fail=true").says("-> Stage: publish |> CANCELLED").says("failing, as asked")
-	assert.NoFileExists(t, p.path("out/bad.txt"))
+	p.Run(0, "run", "hello", "--id", "good", "--param", "name=a, $(b)").Says("-> Stage: publish |> SUCCESS")
+	assert.Equal(t, "Hello, a, $(b)!\n", p.Read("out/good.txt"))
+	p.Run(4, "run", "hello", "--id", "bad", "--param", "fail=true").Says("-> Stage: publish |> CANCELLED").Says("failing, as asked")
+	assert.NoFileExists(t, p.Path("out/bad.txt"))
 
-	assert.Contains(t, p.sluice(0, "graph", "hello").stdout.String(), "publish")
+	assert.Contains(t, p.Run(0, "graph", "hello").Stdout(), "publish")
 	var picture struct{ XMLName xml.Name }
-	require.NoError(t, xml.Unmarshal([]byte(p.sluice(0, "graph", "--run", "bad", "--format", "svg").stdout.String()), &picture))
+	require.NoError(t, xml.Unmarshal([]byte(p.Run(0, "graph", "--run", "bad", "--format", "svg").Stdout()), &picture))
 	assert.Equal(t, "svg", picture.XMLName.Local)
 
-	p.write("sluice.yaml", "mine")
-	p.sluice(1, "init").says("exists")
-	assert.Equal(t, "mine", p.read("sluice.yaml"))
+	p.Write("sluice.yaml", "mine")
+	p.Run(1, "init").Says("exists")
+	assert.Equal(t, "mine", p.Read("sluice.yaml"))
 }
 
 func TestTheDataFolderIsPrivateAndOutlivesARename(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, gated)
-	require.NoError(t, os.Mkdir(p.path(".sluice"), 0o755))
-	p.sluice(0, "run", "gated", "--id", "kept")
-	info, err := os.Stat(p.path(".sluice"))
+	require.NoError(t, os.Mkdir(p.Path(".sluice"), 0o755))
+	p.Run(0, "run", "gated", "--id", "kept")
+	info, err := os.Stat(p.Path(".sluice"))
 	require.NoError(t, err)
 	assert.Equal(t, os.FileMode(0o700), info.Mode().Perm())
-	assert.Equal(t, "*\n", p.read(".sluice/.gitignore"))
+	assert.Equal(t, "*\n", p.Read(".sluice/.gitignore"))
 
-	require.NoError(t, os.Rename(p.dir, p.dir+"-restored"))
-	p.dir += "-restored"
-	assert.Equal(t, flow.Success, p.report(0, "status", "kept").Status)
+	require.NoError(t, os.Rename(p.Dir, p.Dir+"-restored"))
+	p.Dir += "-restored"
+	assert.Equal(t, flow.Success, report(p, 0, "status", "kept").Status)
 
 	elsewhere := newProject(t, "")
-	elsewhere.sluice(0, "logs", "kept", "-f", p.path("sluice.yaml")).says("kept second ended")
-	assert.Equal(t, flow.Unknown, elsewhere.report(1, "status", "kept", "-f", p.dir, "--data-dir", "other").Status)
-	assert.DirExists(t, elsewhere.path("other/store"))
+	elsewhere.Run(0, "logs", "kept", "-f", p.Path("sluice.yaml")).Says("kept second ended")
+	assert.Equal(t, flow.Unknown, report(elsewhere, 1, "status", "kept", "-f", p.Dir, "--data-dir", "other").Status)
+	assert.DirExists(t, elsewhere.Path("other/store"))
 }
 
 func TestVersionAndCompletionNeedNoProject(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "")
-	version := decode[map[string]string](p.sluice(0, "version", "--json"))["version"]
+	version := testcli.Decode[map[string]string](p.Run(0, "version", "--json"))["version"]
 	require.NotEmpty(t, version)
-	p.sluice(0, "version").says("sluice " + version)
-	p.sluice(0, "completion", "bash").says("__complete")
+	p.Run(0, "version").Says("sluice " + version)
+	p.Run(0, "completion", "bash").Says("__complete")
 
-	p.write("sluice.yaml", gated)
-	assert.Equal(t, "gated\n:4\n", p.sluice(0, "__complete", "run", "g").stdout.String())
-	assert.Equal(t, "undo_gate=\n:6\n", p.sluice(0, "__complete", "run", "gated", "--param", "u").stdout.String())
-	assert.Equal(t, ":4\n", p.sluice(0, "__complete", "status", "").stdout.String())
-	assert.NoDirExists(t, p.path(".sluice"))
+	p.Write("sluice.yaml", gated)
+	assert.Equal(t, "gated\n:4\n", p.Run(0, "__complete", "run", "g").Stdout())
+	assert.Equal(t, "undo_gate=\n:6\n", p.Run(0, "__complete", "run", "gated", "--param", "u").Stdout())
+	assert.Equal(t, ":4\n", p.Run(0, "__complete", "status", "").Stdout())
+	assert.NoDirExists(t, p.Path(".sluice"))
 }
