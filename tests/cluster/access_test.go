@@ -7,7 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -44,7 +44,7 @@ func loadGoodAndBad(p *project) {
 	p.drop("good.txt", "bad.txt")
 	p.ended(2)
 	for name, status := range map[string]flow.Status{"good.txt": flow.Success, "bad.txt": flow.Cancelled} {
-		run := p.files("--name", name)[0].Run
+		run := p.Files("--name", name)[0].Run
 		assert.Equal(p.t, map[string]flow.Status{run: status}, p.ended(1, "--status", string(status)))
 	}
 }
@@ -69,14 +69,12 @@ func TestMutualTLS(t *testing.T) {
 		"another authority's":            trusting.with(presenting(stranger)...),
 		"a server that it doesn't trust": p.with("TEMPORAL_TLS_SERVER_CA_CERT_PATH=" + stranger.certFile),
 	} {
-		_, err := refused.try("list")
-		assert.ErrorContains(t, err, "exit status 1\nsluice: connect to Temporal at "+server.Address, name)
+		assert.Regexp(t, "^sluice: connect to Temporal at "+regexp.QuoteMeta(server.Address), refused.Run(1, "list").Stderr(), name)
 	}
 	assert.Empty(t, read[[]starter.Summary](p.with("TEMPORAL_NAMESPACE=default"), "list"))
-	_, err := p.with("TEMPORAL_NAMESPACE=misspelt").try("up")
-	assert.ErrorContains(t, err, "Namespace misspelt is not found")
+	assert.Contains(t, p.with("TEMPORAL_NAMESPACE=misspelt").Run(1, "up").Stderr(), "Namespace misspelt is not found")
 
-	p.write("temporal.toml", fmt.Sprintf(`
+	p.Write("temporal.toml", fmt.Sprintf(`
 [profile.production]
 address = %q
 namespace = %q
@@ -85,12 +83,11 @@ server_ca_cert_path = %q
 client_cert_path = %q
 client_key_path = %q
 `, server.Address, namespace, authority.certFile, member.certFile, member.keyFile))
-	profiled := &project{t: t, dir: p.dir, env: []string{"TEMPORAL_CONFIG_FILE=" + p.path("temporal.toml"), "TEMPORAL_PROFILE=production"}}
+	profiled := projectAt(t, p.Dir).with("TEMPORAL_CONFIG_FILE="+p.Path("temporal.toml"), "TEMPORAL_PROFILE=production")
 	assert.Len(t, read[[]starter.Summary](profiled, "list"), 2)
 
 	// The Go client reads the same variables.
-	t.Setenv("TEMPORAL_CONFIG_FILE", os.DevNull)
-	for _, pair := range p.env {
+	for _, pair := range p.Env {
 		name, value, _ := strings.Cut(pair, "=")
 		t.Setenv(name, value)
 	}
@@ -113,8 +110,7 @@ func TestAPIKeyThatMayNotAddSearchAttributes(t *testing.T) {
 
 	for _, refused := range []*project{keyless, keyless.with("TEMPORAL_API_KEY=wrong")} {
 		for _, command := range []string{"list", "up"} {
-			_, err := refused.try(command)
-			assert.ErrorContains(t, err, "unauthorized", command)
+			assert.Contains(t, refused.Run(1, command).Stderr(), "unauthorized", command)
 		}
 	}
 

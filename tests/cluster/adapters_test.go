@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/testcli"
 	"github.com/sluiceflow/sluice/internal/testservice/natsserver"
 	"github.com/sluiceflow/sluice/internal/testservice/s3server"
 	"github.com/sluiceflow/sluice/queueadapter/natsinbox"
@@ -51,11 +53,11 @@ flows:
 	statuses := p.ended(len(names))
 	assert.ElementsMatch(t, names, p.noted("read"))
 
-	records := p.files()
+	records := p.Files()
 	require.Len(t, records, len(names))
 	for _, record := range records {
 		assert.Equal(t, flow.Success, statuses[record.Run])
-		assert.Contains(t, p.sluice("logs", record.Run, "--data-dir", t.TempDir()), "rows of "+record.Name)
+		assert.Contains(t, p.Run(0, "logs", record.Run, "--data-dir", t.TempDir()).Stdout(), "rows of "+record.Name)
 
 		key := strings.TrimPrefix(record.Path, "s3://"+s3server.Bucket+"/")
 		assert.True(t, strings.HasPrefix(key, storePrefix+"lake/files/"), "%s is outside the project's area", key)
@@ -65,7 +67,7 @@ flows:
 		require.NoError(t, errors.Join(err, object.Body.Close()))
 		assert.Equal(t, "rows of "+record.Name, string(content))
 	}
-	await(t, "the inbox is empty", func() bool {
+	testcli.Await(t, "an empty inbox", func() bool {
 		listed, err := server.Client.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: bucket, Prefix: &inboxPrefix})
 		require.NoError(t, err)
 		return len(listed.Contents) == 0
@@ -96,7 +98,7 @@ flows:
 		require.NoError(t, err)
 	}
 	acknowledged := func(count uint64) (deliveries uint64) {
-		await(t, "every message is acknowledged", func() bool {
+		testcli.Await(t, "every acknowledgement", func() bool {
 			consumer, err := streams.Consumer(t.Context(), "events", durable)
 			if err != nil {
 				return false
@@ -117,7 +119,7 @@ flows:
 	require.NoError(t, err)
 
 	a, b := p.up("a"), p.up("b")
-	await(t, "the run waits", func() bool { return len(p.triggers()) == 1 })
+	testcli.Await(t, "the run to wait", func() bool { return len(p.triggers()) == 1 })
 	publish("paid", "1", "not JSON")
 	publish("paid", "2", `{"amount": 20}`)
 	_, err = streams.PublishMsg(t.Context(), &nats.Msg{Subject: "events.paid", Header: nats.Header{"Sluice-Key": {"1"}}, Data: []byte(`{"amount": 10}`)})
@@ -126,15 +128,15 @@ flows:
 	assert.Greater(t, acknowledged(4), uint64(4), "nothing was redelivered")
 
 	// A new consumer gets the whole stream again, as if every acknowledgement had been lost.
-	a.stop()
-	b.stop()
+	a.Deliver(syscall.SIGTERM).Expect(0)
+	b.Deliver(syscall.SIGTERM).Expect(0)
 	require.NoError(t, streams.DeleteConsumer(t.Context(), "events", durable))
 	publish("placed", "2", "{}")
 	p.up("c")
 	acknowledged(5)
 	assert.Len(t, p.ended(2), 2)
 	assert.Equal(t, []string{"1 10", "2 20"}, p.noted("ship"))
-	assert.Len(t, p.files("--kind", "all", "--state", "consumed"), 4)
-	assert.Empty(t, p.files("--kind", "all", "--state", "waiting"))
-	assert.NotEmpty(t, p.files("--kind", "all", "--reason", "unreadable"))
+	assert.Len(t, p.Files("--kind", "all", "--state", "consumed"), 4)
+	assert.Empty(t, p.Files("--kind", "all", "--state", "waiting"))
+	assert.NotEmpty(t, p.Files("--kind", "all", "--reason", "unreadable"))
 }

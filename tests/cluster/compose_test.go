@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/testcli"
 	"github.com/sluiceflow/sluice/internal/testservice/temporalserver"
 )
 
@@ -39,18 +40,13 @@ type service struct {
 func repository(t *testing.T) *project {
 	root, err := filepath.Abs("../..")
 	require.NoError(t, err)
-	return &project{t: t, dir: root}
+	return projectAt(t, root)
 }
 
 // output runs a program other than sluice.
 func (p *project) output(program string, args ...string) string {
 	p.t.Helper()
-	command := p.command(p.t.Context(), program, args...)
-	var complaints strings.Builder
-	command.Stderr = &complaints
-	output, err := command.Output()
-	require.NoError(p.t, err, complaints.String())
-	return string(output)
+	return testcli.Start(p.t, p.Program(program, args...)).Expect(0).Stdout()
 }
 
 func composeServices(t *testing.T) map[string]service {
@@ -89,7 +85,7 @@ func TestComposeFile(t *testing.T) {
 	}
 	assert.Equal(t, "volume", services["postgres"].Volumes[0].Type)
 
-	dockerfile := contentOf(t, repository(t).dir, "Dockerfile")
+	dockerfile := contentOf(t, repository(t).Dir, "Dockerfile")
 	assert.Contains(t, dockerfile, "\nUSER "+services["worker"].User+"\n")
 	assert.NotContains(t, []string{"", "0", "root"}, services["worker"].User)
 	goVersion := strings.TrimSpace(repository(t).output("go", "list", "-m", "-f", "{{.GoVersion}}"))
@@ -126,37 +122,37 @@ func TestComposeTopology(t *testing.T) {
 	services, root := composeServices(t), repository(t)
 	var env []string
 	for name, value := range services["temporal"].Environment {
-		env = append(env, name+"="+strings.Replace(value, "/deploy", root.path("deploy"), 1))
+		env = append(env, name+"="+strings.Replace(value, "/deploy", root.Path("deploy"), 1))
 	}
 	server := startServer(t, temporalserver.Config{Database: database, Env: env})
 	workers := services["worker"]
-	p := &project{t: t, dir: t.TempDir(), env: []string{"TEMPORAL_ADDRESS=" + server.Address, "TEMPORAL_NAMESPACE=" + workers.Environment["TEMPORAL_NAMESPACE"]}}
+	p := projectAt(t, t.TempDir()).with("TEMPORAL_ADDRESS="+server.Address, "TEMPORAL_NAMESPACE="+workers.Environment["TEMPORAL_NAMESPACE"])
 	for range 2 {
-		p.output("sh", root.path("deploy", "namespace.sh"))
+		p.output("sh", root.Path("deploy", "namespace.sh"))
 	}
 
 	// Not the whole folder, since the example may have been run in place.
 	for _, name := range []string{"sluice.yaml", "accounts.tsv"} {
-		p.write(name, contentOf(t, root.dir, "examples/orders", name))
+		p.Write(name, contentOf(t, root.Dir, "examples/orders", name))
 	}
-	require.NoError(t, os.CopyFS(p.path("scripts"), os.DirFS(root.path("examples/orders/scripts"))))
+	require.NoError(t, os.CopyFS(p.Path("scripts"), os.DirFS(root.Path("examples/orders/scripts"))))
 	args := slices.Clone(workers.Command)
 	port := slices.Index(args, "--metrics") + 1
 	require.Contains(t, workers.Healthcheck.Test, "http://127.0.0.1:"+args[port]+"/healthz")
 	args[port] = "0"
 	require.Greater(t, workers.Deploy.Replicas, 1)
 	for replica := range workers.Deploy.Replicas {
-		w := p.start(fmt.Sprint(replica), args...)
-		health, err := http.Get(strings.TrimSuffix(w.Metrics, "/metrics") + "/healthz")
+		ready := testcli.Decode[struct{ Metrics string }](p.worker(fmt.Sprint(replica), args...))
+		health, err := http.Get(strings.TrimSuffix(ready.Metrics, "/metrics") + "/healthz")
 		require.NoError(t, err)
 		require.NoError(t, health.Body.Close())
 		assert.Equal(t, http.StatusOK, health.StatusCode)
 	}
 
-	require.NoError(t, os.CopyFS(p.path("inbox"), os.DirFS(root.path("examples/orders/samples"))))
+	require.NoError(t, os.CopyFS(p.Path("inbox"), os.DirFS(root.Path("examples/orders/samples"))))
 	assert.ElementsMatch(t, []flow.Status{flow.Success, flow.Cancelled}, slices.Collect(maps.Values(p.ended(2))))
-	batches, err := os.ReadDir(p.path("out"))
+	batches, err := os.ReadDir(p.Path("out"))
 	require.NoError(t, err)
 	require.Len(t, batches, 1)
-	assert.FileExists(t, p.path("out", batches[0].Name(), "summary.txt"))
+	assert.FileExists(t, p.Path("out", batches[0].Name(), "summary.txt"))
 }

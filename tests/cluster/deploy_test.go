@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/testcli"
 )
 
 // Each stage notes its run, its step and the version of the project that its command came from.
@@ -53,18 +55,18 @@ flows:
 func TestRollingDeploy(t *testing.T) {
 	t.Parallel()
 	store, after := t.TempDir(), newProject(t, shared, "")
-	before := newProject(t, shared, "").with("LEDGER=" + after.path("ledger"))
+	before := newProject(t, shared, "").with("LEDGER=" + after.Path("ledger"))
 	for p, flows := range map[*project]string{before: oldFlows, after: newFlows} {
-		p.write("sluice.yaml", fmt.Sprintf(deployHead, store, after.path("in"))+flows)
-		p.write("note", `echo "$SLUICE_RUN $1:$2" >> "$LEDGER"`)
+		p.Write("sluice.yaml", fmt.Sprintf(deployHead, store, after.Path("in"))+flows)
+		p.Write("note", `echo "$SLUICE_RUN $1:$2" >> "$LEDGER"`)
 	}
 	begin := func(p *project, run string, args ...string) {
-		p.sluice(append([]string{"run", "order", "--detach", "--id", run}, args...)...)
+		p.Run(0, append([]string{"run", "order", "--detach", "--id", run}, args...)...)
 	}
 	finish := func(run string, want flow.Status) (steps string) {
-		after.sluice("send", "go", "--key", run)
+		after.Run(0, "send", "go", "--key", run)
 		var report flow.Report
-		await(t, run+" has ended", func() bool {
+		testcli.Await(t, run+" to end", func() bool {
 			report = read[flow.Report](after, "status", run)
 			return report.Status != flow.InProgress
 		})
@@ -73,15 +75,15 @@ func TestRollingDeploy(t *testing.T) {
 	}
 	refund := func(name string) {
 		after.drop(name)
-		await(t, name+" has a run", func() bool { return len(after.files("--name", name)) == 1 })
-		assert.Equal(t, flow.Success, after.ended(1, "--flow", "refund")[after.files("--name", name)[0].Run], name)
+		testcli.Await(t, name+" to have a run", func() bool { return len(after.Files("--name", name)) == 1 })
+		assert.Equal(t, flow.Success, after.ended(1, "--flow", "refund")[after.Files("--name", name)[0].Run], name)
 	}
 
 	old := before.up("old")
 	begin(before, "early")
 	begin(before, "early-undone", "--param", "fail=yes")
 	begin(before, "overlap-old")
-	await(t, "the early runs wait", func() bool { return len(before.triggers()) == 3 })
+	testcli.Await(t, "the early runs to wait", func() bool { return len(before.triggers()) == 3 })
 
 	// Old and new workers side by side. Either can take any step.
 	fresh := after.up("new")
@@ -91,15 +93,15 @@ func TestRollingDeploy(t *testing.T) {
 	refund("refund_1")
 
 	// With the new worker away, the old one is sure to get each step of the new flows.
-	fresh.stop()
+	fresh.Deliver(syscall.SIGTERM).Expect(0)
 	begin(after, "new-on-old", "--param", "fail=yes")
 	assert.Equal(t, "reserve:old audit:new box:new unbox:new unaudit:new release:old", finish("new-on-old", flow.Cancelled))
 	refund("refund_2")
 
 	// The old worker and its files are gone, and the early runs still have their stages.
 	after.up("newer")
-	old.stop()
-	require.NoError(t, os.Remove(before.path("sluice.yaml")))
+	old.Deliver(syscall.SIGTERM).Expect(0)
+	require.NoError(t, os.Remove(before.Path("sluice.yaml")))
 	assert.Equal(t, "reserve:old fax:old pack:old", finish("early", flow.Success))
 	assert.Equal(t, "reserve:old fax:old pack:old unpack:old unfax:old release:new", finish("early-undone", flow.Cancelled))
 	begin(after, "late")

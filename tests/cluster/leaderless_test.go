@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/internal/names"
+	"github.com/sluiceflow/sluice/internal/testcli"
 )
 
 // schedules lists the ids of a project's schedules.
@@ -44,10 +46,10 @@ flows:
 	first := p.up("a")
 	p.up("b")
 	p.up("c")
-	await(t, "two ticks", func() bool { return len(p.noted("tick")) >= 2 })
-	first.stop()
+	testcli.Await(t, "two ticks", func() bool { return len(p.noted("tick")) >= 2 })
+	first.Deliver(syscall.SIGTERM).Expect(0)
 	before := len(p.noted("tick"))
-	await(t, "three more ticks", func() bool { return len(p.noted("tick")) >= before+3 })
+	testcli.Await(t, "three more ticks", func() bool { return len(p.noted("tick")) >= before+3 })
 
 	// A scheduled run's id ends in the time for which it was scheduled.
 	ticks := slices.Sorted(slices.Values(p.noted("tick")))
@@ -57,7 +59,7 @@ flows:
 		assert.Zero(t, due.Unix()%2, tick)
 		assert.True(t, i == 0 || tick != ticks[i-1], "%s ran twice", tick)
 	}
-	await(t, "the schedule is listed", func() bool { return len(schedules(t, "clock")) > 0 })
+	testcli.Await(t, "the schedule to be listed", func() bool { return len(schedules(t, "clock")) > 0 })
 	assert.Len(t, schedules(t, "clock"), 1)
 }
 
@@ -81,19 +83,19 @@ flows:
 	p.up("b")
 	p.up("c")
 	p.drop("lost-signal.txt", "terminated.txt")
-	await(t, "both runs wait", func() bool { return len(p.triggers()) == 2 })
-	first.kill()
+	testcli.Await(t, "both runs to wait", func() bool { return len(p.triggers()) == 2 })
+	first.Kill()
 
-	terminated := p.files("--name", "terminated.txt")[0].Run
+	terminated := p.Files("--name", "terminated.txt")[0].Run
 	temporal := dial(t, client.Options{HostPort: shared.Address})
 	require.NoError(t, temporal.TerminateWorkflow(t.Context(), names.Project("swept").WorkflowID(terminated), "", "by an operator"))
-	await(t, "the terminated run's file is accounted for", func() bool { return len(p.files("--reason", "abandoned")) == 1 })
+	testcli.Await(t, "the terminated run's file to be accounted for", func() bool { return len(p.Files("--reason", "abandoned")) == 1 })
 
-	p.write("paid", "")
-	stuck := p.files("--name", "lost-signal.txt")[0].Run
+	p.Write("paid", "")
+	stuck := p.Files("--name", "lost-signal.txt")[0].Run
 	assert.Equal(t, flow.Success, p.ended(2)[stuck])
 	assert.Equal(t, []string{stuck}, p.noted("ship"))
-	await(t, "no trigger is left", func() bool { return len(p.triggers()) == 0 })
+	testcli.Await(t, "the last trigger to go", func() bool { return len(p.triggers()) == 0 })
 }
 
 func TestABurstOfFilesSpreadsOverTheWorkers(t *testing.T) {
@@ -117,7 +119,7 @@ flows:
 	for i := range count {
 		p.drop(fmt.Sprint(i, ".csv"))
 	}
-	await(t, "every file has been loaded", func() bool { return len(p.ledger()) >= count })
+	testcli.Await(t, "every file to be loaded", func() bool { return len(p.ledger()) >= count })
 	for _, name := range workers {
 		t.Logf("worker %s got %d", name, len(p.noted(name)))
 		assert.NotEmpty(t, p.noted(name), "worker %s got none", name)

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/testcli"
 	"github.com/sluiceflow/sluice/internal/testservice/postgres"
 	"github.com/sluiceflow/sluice/internal/testservice/temporalserver"
 	"github.com/sluiceflow/sluice/sweep"
@@ -82,7 +83,7 @@ func TestThreeWorkersThroughAKillAndADatabaseCrash(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, own.Close()) })
 	p := newProject(t, startServer(t, temporalserver.Config{Database: own, Namespaces: []string{namespace}}), loadProject)
-	p.write("note.sh", noteScript)
+	p.Write("note.sh", noteScript)
 	a, b, c := p.up("a"), p.up("b"), p.up("c")
 	finished := func() int {
 		last := map[string]bool{}
@@ -96,21 +97,21 @@ func TestThreeWorkersThroughAKillAndADatabaseCrash(t *testing.T) {
 	// However slow the machine, this fails only if nothing moves.
 	finish := func(count int) {
 		for done := finished(); done < count; done = finished() {
-			await(t, fmt.Sprintf("more than %d of %d runs have finished", done, runs), func() bool { return finished() > done })
+			testcli.Await(t, fmt.Sprintf("more than %d of %d runs to finish", done, runs), func() bool { return finished() > done })
 		}
 	}
 
 	began := time.Now()
 	p.drop(names[:count*2/10]...)
 	finish(runs / 20)
-	p.write("hold", "")
+	p.Write("hold", "")
 	p.drop(names[count*2/10 : count*5/10]...)
-	await(t, "worker a is in the middle of a stage", func() bool {
-		_, err := os.Stat(p.path("held"))
+	testcli.Await(t, "worker a to be in the middle of a stage", func() bool {
+		_, err := os.Stat(p.Path("held"))
 		return err == nil
 	})
 	p.drop(names[count*5/10 : count*7/10]...)
-	a.kill()
+	a.Kill()
 	t.Logf("killed a worker after %v, with %d of %d runs finished", time.Since(began).Round(time.Second), finished(), runs)
 
 	finish(runs / 3)
@@ -125,13 +126,13 @@ func TestThreeWorkersThroughAKillAndADatabaseCrash(t *testing.T) {
 	statuses := p.ended(runs)
 	t.Logf("%d runs ended after %v", runs, time.Since(began).Round(time.Second))
 	require.Len(t, statuses, runs)
-	require.True(t, b.running() && c.running(), "a worker has ended by itself")
+	require.True(t, !b.Ended() && !c.Ended(), "a worker has ended by itself")
 
 	consumers := checkLedger(t, p.ledger(), statuses)
 	checkRecords(p, names, consumers, statuses)
 	assert.Empty(t, p.triggers())
 	assert.Empty(t, read[[]sweep.Repair](p, "sweep"))
-	left, err := os.ReadDir(p.path("in"))
+	left, err := os.ReadDir(p.Path("in"))
 	require.NoError(t, err)
 	assert.Empty(t, left)
 }
@@ -177,7 +178,7 @@ func checkLedger(t *testing.T, ledger [][]string, statuses map[string]flow.Statu
 func checkRecords(p *project, names []string, consumers map[string]string, statuses map[string]flow.Status) {
 	t := p.t
 	var recorded []string
-	for _, record := range p.files() {
+	for _, record := range p.Files() {
 		recorded = append(recorded, record.Name)
 		require.Contains(t, consumers, record.Name, "no run read it")
 		require.Equal(t, consumers[record.Name], record.Run, record.Name)

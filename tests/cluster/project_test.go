@@ -3,19 +3,10 @@
 package cluster
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -23,86 +14,50 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/sluiceflow/sluice/flow"
-	"github.com/sluiceflow/sluice/internal/testbin"
+	"github.com/sluiceflow/sluice/internal/testcli"
 	"github.com/sluiceflow/sluice/internal/testservice/temporalserver"
 	"github.com/sluiceflow/sluice/starter"
 )
 
-const patience = 4 * time.Minute
-
-// project is a project's folder, and the variables with which sluice runs in it.
+// project is a project that several workers serve.
 type project struct {
-	t   *testing.T
-	dir string
-	env []string
+	*testcli.Project
+	t *testing.T
+}
+
+// projectAt passes on the test's own variables, which Go's tools and the bucket need, except those that name a server.
+func projectAt(t *testing.T, dir string) *project {
+	t.Helper()
+	p := &project{Project: testcli.At(t, dir), t: t}
+	p.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return strings.HasPrefix(pair, "TEMPORAL_") || strings.HasPrefix(pair, "OTEL_")
+	})
+	return p.with("TEMPORAL_CONFIG_FILE=" + os.DevNull)
 }
 
 func newProject(t *testing.T, server *temporalserver.Server, file string) *project {
 	t.Helper()
-	p := &project{t: t, dir: t.TempDir()}
-	p.env = []string{"TEMPORAL_ADDRESS=" + server.Address, "TEMPORAL_NAMESPACE=" + namespace, "LEDGER=" + p.path("ledger")}
-	require.NoError(t, os.Mkdir(p.path("in"), 0o755))
-	p.write("sluice.yaml", file)
-	return p
+	p := projectAt(t, t.TempDir())
+	require.NoError(t, os.Mkdir(p.Path("in"), 0o755))
+	p.Write("sluice.yaml", file)
+	return p.with("TEMPORAL_ADDRESS="+server.Address, "TEMPORAL_NAMESPACE="+namespace, "LEDGER="+p.Path("ledger"))
 }
 
 // with returns the project with more variables, which win over its own.
-func (p *project) with(env ...string) *project {
-	return &project{t: p.t, dir: p.dir, env: slices.Concat(p.env, env)}
-}
-
-func (p *project) path(names ...string) string { return filepath.Join(p.dir, filepath.Join(names...)) }
-
-func (p *project) write(name, content string) {
-	p.t.Helper()
-	require.NoError(p.t, os.WriteFile(p.path(name), []byte(content), 0o600))
-}
+func (p *project) with(env ...string) *project { return &project{Project: p.With(env...), t: p.t} }
 
 // drop renames files into the inbox. Each holds its own name.
 func (p *project) drop(names ...string) {
 	p.t.Helper()
 	for _, name := range names {
-		p.write(name, name+"\n")
-		require.NoError(p.t, os.Rename(p.path(name), p.path("in", name)))
+		p.Write(name, name+"\n")
+		require.NoError(p.t, os.Rename(p.Path(name), p.Path("in", name)))
 	}
 }
 
-func (p *project) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	command := exec.CommandContext(ctx, program, args...)
-	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		return strings.HasPrefix(pair, "TEMPORAL_") || strings.HasPrefix(pair, "OTEL_")
-	})
-	command.Dir, command.Env = p.dir, slices.Concat(inherited, []string{"TEMPORAL_CONFIG_FILE=" + os.DevNull}, p.env)
-	return command
-}
-
-// try runs sluice. Its error holds the exit code and stderr.
-func (p *project) try(args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
-	defer cancel()
-	output, err := p.command(ctx, testbin.Path(p.t), args...).Output()
-	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
-		err = fmt.Errorf("sluice %s: %w\n%s", strings.Join(args, " "), err, exit.Stderr)
-	}
-	return string(output), err
-}
-
-func (p *project) sluice(args ...string) string {
+func read[T any](p *project, args ...string) T {
 	p.t.Helper()
-	output, err := p.try(args...)
-	require.NoError(p.t, err)
-	return output
-}
-
-func read[T any](p *project, args ...string) (result T) {
-	p.t.Helper()
-	require.NoError(p.t, json.Unmarshal([]byte(p.sluice(append(args, "--json")...)), &result))
-	return result
-}
-
-func (p *project) files(args ...string) []flow.Record {
-	p.t.Helper()
-	return read[[]flow.Record](p, append([]string{"files"}, args...)...)
+	return testcli.JSON[T](p.Project, 0, args...)
 }
 
 func (p *project) triggers() []starter.Trigger {
@@ -114,25 +69,19 @@ func (p *project) triggers() []starter.Trigger {
 func (p *project) ended(count int, filter ...string) map[string]flow.Status {
 	p.t.Helper()
 	statuses := map[string]flow.Status{}
-	await(p.t, fmt.Sprintf("%d runs have ended", count), func() bool {
-		runs := read[[]starter.Summary](p, append([]string{"list"}, filter...)...)
-		for _, run := range runs {
-			statuses[run.ID] = run.Status
-		}
-		return len(runs) >= count && !slices.ContainsFunc(runs, func(run starter.Summary) bool { return run.Status == flow.InProgress })
-	})
+	for _, run := range p.AwaitRuns(count, filter...) {
+		statuses[run.ID] = run.Status
+	}
 	return statuses
 }
 
-// ledger returns the words of each line that stages have appended to $LEDGER.
+// ledger returns the words of each whole line that stages have appended to $LEDGER.
 func (p *project) ledger() (lines [][]string) {
 	p.t.Helper()
-	content, err := os.ReadFile(p.path("ledger"))
-	if !errors.Is(err, fs.ErrNotExist) {
-		require.NoError(p.t, err)
-	}
-	for line := range bytes.Lines(content[:bytes.LastIndexByte(content, '\n')+1]) {
-		lines = append(lines, strings.Fields(string(line)))
+	for line := range strings.Lines(p.Read("ledger")) {
+		if strings.HasSuffix(line, "\n") {
+			lines = append(lines, strings.Fields(line))
+		}
 	}
 	return lines
 }
@@ -148,74 +97,25 @@ func (p *project) noted(first string) (rests []string) {
 	return rests
 }
 
-// await gives up after a time in which a healthy system gets there many times over.
-func await(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(200 * time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "gave up waiting until %s", what)
-	}
-}
-
-// worker is a sluice up process.
-type worker struct {
-	t       *testing.T
-	command *exec.Cmd
-	exited  chan struct{}
-	// Metrics is the URL from its ready line.
-	Metrics string
-}
-
 // up starts a worker with a data folder of its own, as on a host of its own. Stages find its name in $WORKER.
-func (p *project) up(name string) *worker {
+func (p *project) up(name string) *testcli.Process {
 	p.t.Helper()
-	return p.start(name, "up", "--data-dir", p.t.TempDir())
+	return p.worker(name, "up", "--data-dir", p.t.TempDir())
 }
 
-func (p *project) start(name string, args ...string) *worker {
+func (p *project) worker(name string, args ...string) *testcli.Process {
 	p.t.Helper()
-	command := p.with("WORKER="+name).command(context.Background(), testbin.Path(p.t), append(args, "--json")...)
-	var log strings.Builder
-	command.Stderr, command.WaitDelay = &log, time.Second
-	output, err := command.StdoutPipe()
-	require.NoError(p.t, err)
-	require.NoError(p.t, command.Start())
-	w := &worker{t: p.t, command: command, exited: make(chan struct{})}
-	limit := time.AfterFunc(patience, func() { _ = command.Process.Kill() })
-	err = json.NewDecoder(output).Decode(w)
-	limit.Stop()
-	go func() {
-		_ = command.Wait()
-		close(w.exited)
-	}()
+	command := p.With("WORKER=" + name).Command(append(args, "--json")...)
+	command.WaitDelay = time.Second
+	worker := testcli.Start(p.t, command)
 	p.t.Cleanup(func() {
-		if w.kill(); p.t.Failed() {
-			p.t.Logf("the log of worker %s ends:\n%s", name, tail(log.String()))
+		// testcli shows the logs of those that still run.
+		if p.t.Failed() && worker.Ended() {
+			p.t.Logf("the log of worker %s ends:\n%s", name, tail(worker.Stderr()))
 		}
 	})
-	require.NoError(p.t, err, "worker %s did not get ready", name)
-	return w
-}
-
-func (w *worker) kill() {
-	_ = w.command.Process.Kill() // it may have ended
-	<-w.exited
-}
-
-func (w *worker) running() bool {
-	select {
-	case <-w.exited:
-		return false
-	default:
-		return true
-	}
-}
-
-// stop ends the worker as a deploy does.
-func (w *worker) stop() {
-	w.t.Helper()
-	require.NoError(w.t, w.command.Process.Signal(syscall.SIGTERM))
-	await(w.t, "the worker has stopped", func() bool { return !w.running() })
-	require.Zero(w.t, w.command.ProcessState.ExitCode())
+	worker.AwaitReady()
+	return worker
 }
 
 func dial(t *testing.T, options client.Options) client.Client {

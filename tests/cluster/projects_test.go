@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/internal/names"
+	"github.com/sluiceflow/sluice/internal/testcli"
 	"github.com/sluiceflow/sluice/sweep"
 )
 
@@ -46,27 +47,26 @@ func TestTwoProjectsOnOneNamespaceAndOneStore(t *testing.T) {
 	first.up("a")
 	first.drop("same.csv", "stray.txt")
 	firstRuns := first.ended(1)
-	await(t, "both files have records", func() bool { return len(first.files()) == 2 })
-	await(t, "the schedule is listed", func() bool { return len(schedules(t, "north")) == 1 })
+	testcli.Await(t, "both files to have records", func() bool { return len(first.Files()) == 2 })
+	testcli.Await(t, "the schedule to be listed", func() bool { return len(schedules(t, "north")) == 1 })
 	// The sweep takes a file for lost if it is over a second older than the queues.
 	time.Sleep(2 * time.Second)
 
 	second.up("b")
 	assert.Empty(t, read[[]sweep.Repair](second, "sweep"))
-	assert.Empty(t, second.files())
+	assert.Empty(t, second.Files())
 	assert.Empty(t, second.ended(0))
 	for run := range firstRuns {
-		_, err := second.try("cancel", run)
-		assert.ErrorContains(t, err, "no such run")
+		assert.Contains(t, second.Run(1, "cancel", run).Stderr(), "no such run")
 	}
 
 	// The same name and bytes are no duplicate in another project.
 	second.drop("same.csv")
 	assert.Len(t, second.ended(1), 1)
-	await(t, "the second project has pruned its file", func() bool {
+	testcli.Await(t, "the second project to prune its file", func() bool {
 		return len(read[[]flow.Arrival](second, "files", "prune", "--older-than", time.Now().Add(time.Hour).Format(time.RFC3339))) == 1
 	})
-	kept := first.files()
+	kept := first.Files()
 	require.Len(t, kept, 2)
 	for _, record := range kept {
 		assert.FileExists(t, record.Path)
@@ -74,17 +74,17 @@ func TestTwoProjectsOnOneNamespaceAndOneStore(t *testing.T) {
 	}
 
 	for _, p := range []*project{first, second} {
-		p.sluice("run", "approve", "--id", "one-id", "--detach")
-		await(t, "the run waits", func() bool { return len(p.triggers()) == 1 })
+		p.Run(0, "run", "approve", "--id", "one-id", "--detach")
+		testcli.Await(t, "the run to wait", func() bool { return len(p.triggers()) == 1 })
 	}
-	second.sluice("send", "approved")
+	second.Run(0, "send", "approved")
 	assert.Equal(t, flow.Success, second.ended(2)["one-id"])
-	assert.Contains(t, second.sluice("logs", "one-id"), "northwest")
-	assert.Empty(t, first.sluice("logs", "one-id"))
+	assert.Contains(t, second.Run(0, "logs", "one-id").Stdout(), "northwest")
+	assert.Empty(t, first.Run(0, "logs", "one-id").Stdout())
 	assert.Equal(t, flow.InProgress, read[flow.Report](first, "status", "one-id").Status)
-	assert.Empty(t, first.files("--kind", "event"))
+	assert.Empty(t, first.Files("--kind", "event"))
 
 	for _, project := range []names.Project{"north", "northwest"} {
-		await(t, "each project has its schedule", func() bool { return len(schedules(t, project)) == 1 })
+		testcli.Await(t, "each project to have its schedule", func() bool { return len(schedules(t, project)) == 1 })
 	}
 }
