@@ -2,12 +2,10 @@ package embedded
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
+
+	"github.com/sluiceflow/sluice/internal/testproc"
 )
 
 const nobody = 65534
@@ -38,35 +38,6 @@ func asNobody(cmd *exec.Cmd) (string, error) {
 	return string(output), err
 }
 
-// listeners returns the addresses on which a process listens, and fails on any socket that is
-// not TCP between two ends on 127.0.0.1.
-func listeners(t *testing.T, pid int) (addresses []string) {
-	table, err := os.ReadFile("/proc/net/tcp")
-	require.NoError(t, err)
-	sockets := map[string][]string{}
-	for _, line := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
-		fields := strings.Fields(line)
-		sockets["socket:["+fields[9]+"]"] = fields
-	}
-	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
-	require.NoError(t, err)
-	for _, descriptor := range descriptors {
-		target, _ := os.Readlink(descriptor)
-		if !strings.HasPrefix(target, "socket:") {
-			continue
-		}
-		require.Contains(t, sockets, target)
-		ip, port, _ := strings.Cut(sockets[target][1], ":")
-		require.Equal(t, "0100007F", ip)
-		if listening := sockets[target][3] == "0A"; listening {
-			number, err := strconv.ParseUint(port, 16, 16)
-			require.NoError(t, err)
-			addresses = append(addresses, fmt.Sprintf("127.0.0.1:%d", number))
-		}
-	}
-	return addresses
-}
-
 func TestAnotherUserGetsNowhere(t *testing.T) {
 	dir := reachableDir(t)
 	host := spawn(t, dir)
@@ -79,7 +50,7 @@ func TestAnotherUserGetsNowhere(t *testing.T) {
 	_, err = schedule.Describe(deadline(t))
 	require.NoError(t, err)
 
-	addresses := listeners(t, host.Process.Pid)
+	addresses := testproc.Listeners(t, host.Process.Pid)
 	require.Len(t, addresses, 2, "the frontend and the Web UI")
 	output, err := asNobody(command(t, "stranger", append([]string{dir}, addresses...)...))
 	require.NoError(t, err, output)

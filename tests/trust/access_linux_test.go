@@ -1,7 +1,6 @@
 package trust_test
 
 import (
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/internal/testcli"
+	"github.com/sluiceflow/sluice/internal/testproc"
 )
 
 const nobody = 65534
@@ -46,32 +46,6 @@ func asNobody(t *testing.T, p *testcli.Project) *testcli.Project {
 	return other
 }
 
-// listeners returns the addresses on which a process listens, and fails on any socket that is not TCP on 127.0.0.1.
-func listeners(t *testing.T, process *testcli.Process) (addresses []string) {
-	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", process.Pid()))
-	require.NoError(t, err)
-	for _, descriptor := range descriptors {
-		target, _ := os.Readlink(descriptor)
-		inode, isSocket := strings.CutPrefix(strings.TrimSuffix(target, "]"), "socket:[")
-		if !isSocket {
-			continue
-		}
-		table, err := os.ReadFile("/proc/net/tcp")
-		require.NoError(t, err)
-		row := regexp.MustCompile(`: 0100007F:(\w+) \S+ (\w+)(?: +\S+){5} +` + inode + ` `).FindStringSubmatch(string(table))
-		if still, _ := os.Readlink(descriptor); still != target {
-			continue
-		}
-		require.NotNil(t, row, "%s is not a TCP socket on 127.0.0.1", descriptor)
-		if listening := row[2] == "0A"; listening {
-			port, err := strconv.ParseUint(row[1], 16, 16)
-			require.NoError(t, err)
-			addresses = append(addresses, fmt.Sprint("127.0.0.1:", port))
-		}
-	}
-	return addresses
-}
-
 func TestSecondUserGetsNothing(t *testing.T) {
 	t.Parallel()
 	owner := testcli.NewIn(t, openFolder(t), `
@@ -86,7 +60,7 @@ flows:
         run: printf '%s\n' "$SLUICE_RUN" "$SLUICE_FILE" "$SLUICE_CONTEXT" "$SLUICE_OUTPUT" ready >seen; sleep 600
 `)
 	up := owner.Up()
-	addresses := listeners(t, up)
+	addresses := testproc.Listeners(t, up.Pid())
 	require.Len(t, addresses, 2, "Temporal's API and the Web UI")
 	owner.Write("in/private.csv", "private\n")
 	owner.AwaitLine("seen", "ready")
