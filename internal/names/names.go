@@ -17,7 +17,9 @@ const DefaultTaskQueue = "default"
 func (p Project) WorkflowID(run string) string { return string(p) + ":" + run }
 
 // RunID is the inverse of WorkflowID.
-func (p Project) RunID(workflowID string) string { return strings.TrimPrefix(workflowID, string(p)+":") }
+func (p Project) RunID(workflowID string) string {
+	return strings.TrimPrefix(workflowID, string(p)+":")
+}
 
 // TaskQueue is the Temporal task queue for a name that stages use. Runs are on the default one.
 func (p Project) TaskQueue(name string) string {
