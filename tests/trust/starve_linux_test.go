@@ -2,10 +2,12 @@ package trust_test
 
 import (
 	"encoding/binary"
+	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -120,12 +122,25 @@ func TestDataFolderTurnsReadOnly(t *testing.T) {
 	}
 	up := l.Up()
 	l.hold()
-	require.NoError(t, exec.Command("chmod", "-R", "u-w", l.Path(".sluice")).Run())
+	setModes(t, l.Path(".sluice"), 0o500)
 	l.sendSeveral("meanwhile")
 	l.release()
 	up.AwaitLog("permission denied")
-	require.NoError(t, exec.Command("chmod", "-R", "u+w", l.Path(".sluice")).Run())
+	setModes(t, l.Path(".sluice"), 0o700)
 	l.requireNoLoss()
+}
+
+// setModes changes a folder and those in it, while the worker's scratch folders come and go.
+func setModes(t *testing.T, dir string, mode fs.FileMode) {
+	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			err = os.Chmod(path, mode)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	}))
 }
 
 func TestInotifyOverflow(t *testing.T) {
