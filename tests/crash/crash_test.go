@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	seedFlag  = flag.Uint64("seed", 1, "the seed of the flows, the files and the moments of the kills")
+	seedFlag  = flag.Uint64("seed", 3, "the seed of the flows, the files and the moments of the kills")
 	killsFlag = flag.Int("kills", 20, "how often to kill the process")
 	filesFlag = flag.Int("files", 200, "how many files to send")
 	// By default it outlasts the timeouts that an earlier kill has set off.
@@ -42,10 +42,11 @@ func TestRandomKills(t *testing.T) {
 	s.attack(*killsFlag)
 	found := s.finish()
 	runs, queues := s.continuations()
-	calls, cutOff := countCalls(found.ledger)
-	t.Logf("seed %d: %d kills %v, %d files, %d runs, %d calls of which %d were cut off; continued as new: runs %d times, the queues %d times",
-		*seedFlag, *killsFlag, s.kills, len(found.records), len(found.runs), calls, cutOff, runs, queues)
+	calls, repeats := countCalls(found.ledger)
+	t.Logf("seed %d: %d kills %v, %d files, %d runs, %d calls and %d repeats; continued as new: runs %d times, the queues %d times",
+		*seedFlag, *killsFlag, s.kills, len(found.records), len(found.runs), calls, repeats, runs, queues)
 	require.Empty(t, check(s.plan, found))
+	require.Positive(t, repeats, "no kill fell in a call")
 	require.Positive(t, runs, "no run continued as new")
 	require.Positive(t, queues, "the queues did not continue as new")
 }
@@ -211,11 +212,15 @@ func (s *siege) continuations() (runs, queues int) {
 	return runs, queues
 }
 
-func countCalls(ledger []entry) (calls, cutOff int) {
+// countCalls returns the number of calls, and how often one began again other than as the retry of a failed first attempt.
+func countCalls(ledger []entry) (calls, repeats int) {
+	latest := map[string]entry{}
 	for _, n := range ledger {
-		if n.mark == "begin" {
-			calls++
+		before, seen := latest[n.key]
+		if retry := before.mark == "failed" && before.attempt == 1 && n.attempt == 2; seen && n.mark == "begin" && !retry {
+			repeats++
 		}
+		latest[n.key] = n
 	}
-	return calls, 2*calls - len(ledger)
+	return len(latest), repeats
 }
