@@ -67,7 +67,7 @@ func build(ctx context.Context, folder, path string) (string, error) {
 func (f referee) tasks(r row) (tasks [2]contender.Task, rounds int) {
 	task, rounds := r.task, f.pace.longRounds
 	if r.timed() {
-		task.Duration, rounds = f.pace.length, f.pace.rounds
+		task.Duration, rounds = f.pace.lengthOf(r), f.pace.rounds
 		task.Flows = min(task.Flows, max(2, task.Flows/f.pace.shrink))
 	} else {
 		task.Size = max(1, task.Size/f.pace.shrink)

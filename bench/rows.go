@@ -76,6 +76,17 @@ type pace struct {
 	note       string
 }
 
+// steadyLength outlasts the burst of task reads that a stock server allows itself after a pause.
+const steadyLength = 2 * time.Second
+
+// lengthOf keeps a round of single flows long enough to show their sustained latency.
+func (p pace) lengthOf(r row) time.Duration {
+	if p.length > 0 && r.task.Flows == 1 {
+		return max(p.length, steadyLength)
+	}
+	return p.length
+}
+
 func paceOf(o options) pace {
 	switch {
 	case o.smoke:
@@ -83,5 +94,5 @@ func paceOf(o options) pace {
 	case o.quick:
 		return pace{rounds: 3, longRounds: 1, length: 700 * time.Millisecond, shrink: 1, rivalFiles: 1000}
 	}
-	return pace{rounds: 5, longRounds: 3, length: 2 * time.Second, shrink: 1, rivalFiles: 10_000}
+	return pace{rounds: 5, longRounds: 3, length: steadyLength, shrink: 1, rivalFiles: 10_000}
 }

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -13,6 +14,13 @@ import (
 const (
 	hardEvents           = 16_000
 	softBytes, hardBytes = 4 << 20, 8 << 20
+)
+
+// Quick branches get through sooner a few at a time: the server's work for each call grows with the calls
+// in flight, and it fails a workflow task during which more than 50 end. Slow ones soon get a wider window.
+const (
+	firstWindow = 48
+	windowPause = 200 * time.Millisecond
 )
 
 // maxBranches bounds the branches that are under way at once, since each can hold a timer.
@@ -31,6 +39,9 @@ type gate struct {
 	// inFlight counts calls, queued those that wait at the gate, and starting the branches that have not run yet.
 	inFlight, queued, starting int
 	branches                   int
+	// window is how many calls new branches can add up to, once it has been widened. Ended counts the calls so far.
+	window, ended int
+	watching      bool
 	// closed is set when the run is to continue as new.
 	closed     bool
 	softEvents func() int
@@ -74,6 +85,7 @@ func (g *gate) review(ctx workflow.Context) {
 
 func (g *gate) leave(ctx workflow.Context) {
 	g.inFlight--
+	g.ended++
 	g.base = cmp.Or(g.base, workflow.GetInfo(ctx).GetCurrentHistoryLength())
 }
 
@@ -113,8 +125,24 @@ func (g *gate) pending(ctx workflow.Context) int {
 }
 
 // hasRoom reports whether one more branch is worth starting.
-func (g *gate) hasRoom() bool {
-	return g.inFlight+g.queued+g.starting < flow.MaxInFlight && g.branches < maxBranches
+func (g *gate) hasRoom(ctx workflow.Context) bool {
+	if g.inFlight+g.queued+g.starting < cmp.Or(g.window, firstWindow) {
+		return g.branches < maxBranches
+	}
+	if !g.watching && g.window < flow.MaxInFlight {
+		g.watching = true
+		workflow.Go(ctx, g.widenIfSlow)
+	}
+	return false
+}
+
+// widenIfSlow lets more branches start if those under way do not turn over quickly.
+func (g *gate) widenIfSlow(ctx workflow.Context) {
+	window, before := cmp.Or(g.window, firstWindow), g.ended
+	if sleepUntil(ctx, workflow.Now(ctx).Add(windowPause), "start more branches") == nil && g.ended-before < window {
+		g.window = min(4*window, flow.MaxInFlight)
+	}
+	g.watching = false
 }
 
 // drained reports whether the run can continue as new now.

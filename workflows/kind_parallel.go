@@ -70,7 +70,7 @@ func (s *Step) sideBySide(ctx workflow.Context, scope *Scope, do func(workflow.C
 	patient, active := detach(ctx), 0
 	for i, branch := range branches {
 		// Branches start only as there is room for their calls: every idle coroutine slows each workflow task.
-		_ = workflow.Await(patient, func() bool { return active < width && (active == 0 || gate.hasRoom()) }) // patient is never cancelled
+		_ = workflow.Await(patient, func() bool { return active < width && (active == 0 || gate.hasRoom(patient)) }) // patient is never cancelled
 		scopes[i] = scope.Fork()
 		active++
 		gate.starting++

@@ -183,13 +183,20 @@ func (s *Step) executeKind(ctx workflow.Context, scope *Scope) error {
 	return s.inTime(ctx, func(ctx workflow.Context) error { return s.kind().Execute(ctx, s, scope) })
 }
 
+// arrivalGrace lets what came while no worker ran settle in its inbox and reach its wait.
+const arrivalGrace = 5 * time.Second
+
 // inTime stops work when the step's timeout, if it has one, runs out.
 func (s *Step) inTime(ctx workflow.Context, work func(workflow.Context) error) error {
 	if s.shape.Timeout == 0 {
 		return work(ctx)
 	}
 	ctx, stop := withStop(ctx, s.level)
-	stop.at(ctx, s.began().Add(s.shape.Timeout), flow.FailureTimeout, s.shape.Kind+" "+s.id+" timed out after "+s.shape.Timeout.String())
+	var grace time.Duration
+	if s.shape.Kind == flow.KindWait || s.shape.Kind == flow.KindStream {
+		grace = arrivalGrace
+	}
+	stop.at(ctx, s.began().Add(s.shape.Timeout), grace, flow.FailureTimeout, s.shape.Kind+" "+s.id+" timed out after "+s.shape.Timeout.String())
 	err := work(ctx)
 	stop.cancel()
 	return err

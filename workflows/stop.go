@@ -38,14 +38,19 @@ func (s *stopper) stop(kind, message string) {
 	}
 }
 
-// at stops ctx at the deadline, unless it is cancelled before.
-func (s *stopper) at(ctx workflow.Context, deadline time.Time, kind, message string) {
+// at stops ctx at the deadline, unless it is cancelled before. If the deadline is
+// noticed more than grace late, no worker was running, and the work gets that long to catch up.
+func (s *stopper) at(ctx workflow.Context, deadline time.Time, grace time.Duration, kind, message string) {
 	if !deadline.After(workflow.Now(ctx)) {
 		s.stop(kind, message)
 		return
 	}
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		if sleepUntil(ctx, deadline, "deadline") == nil {
+		err := sleepUntil(ctx, deadline, "deadline")
+		if now := workflow.Now(ctx); err == nil && grace > 0 && now.Sub(deadline) > grace {
+			err = sleepUntil(ctx, now.Add(grace), "catch up")
+		}
+		if err == nil {
 			s.stop(kind, message)
 		}
 	})

@@ -3,6 +3,7 @@ package queueclient
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/converter"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluiceflow/sluice/internal/history"
 	"github.com/sluiceflow/sluice/workflows/queue"
@@ -103,7 +105,18 @@ func (c *Client) fold(ctx context.Context, events []*historypb.HistoryEvent) (*f
 	if err != nil {
 		return nil, err
 	}
-	f.state, err = f.input.Restore(func(index int) (queue.Page, error) { return c.ReadPage(ctx, f.input.Pages[index]) })
+	pages, reading := make([]queue.Page, len(f.input.Pages)), errgroup.Group{}
+	reading.SetLimit(runtime.GOMAXPROCS(0))
+	for i, id := range f.input.Pages {
+		reading.Go(func() (err error) {
+			pages[i], err = c.ReadPage(ctx, id)
+			return err
+		})
+	}
+	if err := reading.Wait(); err != nil {
+		return nil, err
+	}
+	f.state, err = f.input.Restore(func(index int) (queue.Page, error) { return pages[index], nil })
 	if err != nil {
 		return nil, err
 	}

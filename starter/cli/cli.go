@@ -53,6 +53,9 @@ type Streams struct {
 
 // Main runs the command that the process's arguments name, and returns its exit code.
 func Main(options Options) int {
+	// A run that waits costs about 100 kB while it is cached, and only a short replay when it is not.
+	// The setting is the whole process's, so it is not one for a library to make.
+	sdkworker.SetStickyWorkflowCacheSize(1_500)
 	return Run(context.Background(), options, os.Args[1:], Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
 }
 

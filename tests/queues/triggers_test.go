@@ -158,6 +158,17 @@ func TestADeadlineThatFallsWhileNoWorkerRunsFiresOnce(t *testing.T) {
 	assert.Empty(t, p.triggers())
 }
 
+func TestWhatCameWhileNoWorkerRanBeatsADeadlineOfThatTime(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, flow.New("f", flow.WaitEvent("w", "paid").Timeout(20*time.Second))).start()
+	run := p.beginWaiting("f", nil, 1)
+	p.stop()
+	p.send(event("paid", "in time"))
+	time.Sleep(time.Until(p.triggers()[0].Deadline) + 6*time.Second)
+	p.start().finish(run, flow.Success)
+	p.await("in time consumed")
+}
+
 func TestNestedCascadesConsumeOnlyWhatWon(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, flow.New("f", flow.WaitAll("root",
