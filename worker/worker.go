@@ -206,9 +206,8 @@ func (w *Worker) poll(taskQueue string, hasWorkflows bool, register func(sdkwork
 		return nil
 	}
 	options := sdkworker.Options{
-		BackgroundActivityContext: w.work,
-		DisableWorkflowWorker:     !hasWorkflows,
-		// Stop decides how long stages have, by ending the context above.
+		DisableWorkflowWorker: !hasWorkflows,
+		// Stop decides how long stages have, by ending its work.
 		WorkerStopTimeout: 1_000 * time.Hour,
 		// A run whose worker has died moves to another one after this long.
 		StickyScheduleToStartTimeout: 2 * time.Second,
@@ -221,6 +220,7 @@ func (w *Worker) poll(taskQueue string, hasWorkflows bool, register func(sdkwork
 	if w.config.Tune != nil {
 		w.config.Tune(&options)
 	}
+	options.Interceptors = append(slices.Clip(options.Interceptors), &cutOff{work: w.work})
 	poller := sdkworker.New(w.engine.Client(), taskQueue, options)
 	register(poller)
 	if err := poller.Start(); err != nil {

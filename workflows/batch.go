@@ -33,8 +33,7 @@ func runAhead(ctx workflow.Context, steps []*Step, scope *Scope) {
 	}
 	began := run.clock(ctx)
 	var results []Result
-	options := localOptions(detach(ctx), "from "+steps[0].id)
-	_ = workflow.ExecuteLocalActivity(options, BatchActivity, calls).Get(ctx, &results) // it is tried until it succeeds
+	_ = callLocally(ctx, BatchActivity, "from "+steps[0].id, calls, &results) // it is tried until it succeeds
 	size := 0
 	for i, result := range results {
 		step := steps[i]

@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/text"
 	"github.com/sluiceflow/sluice/workflows/values"
 )
 
@@ -204,8 +205,7 @@ func (s *Step) attempt(ctx workflow.Context, call Call, outcome *outcome) (resul
 	outcome.Calling = true
 	var err error
 	if inline {
-		// A local activity that is cancelled cannot be waited for, so it is left to finish.
-		err = workflow.ExecuteLocalActivity(localOptions(detach(ctx), s.label(call.Method)), InlineActivity, call).Get(ctx, &result)
+		err = callLocally(ctx, InlineActivity, s.label(call.Method), call, &result)
 		gate.leaveInline(ctx, weight(result))
 	} else {
 		err = workflow.ExecuteActivity(s.activityOptions(ctx, call.Method), s.label(call.Method), call).Get(ctx, &result)
@@ -213,7 +213,7 @@ func (s *Step) attempt(ctx workflow.Context, call Call, outcome *outcome) (resul
 	}
 	outcome.Calling = false
 	if err != nil {
-		result = resultOf(ctx, err)
+		result = s.resultOf(ctx, err)
 	}
 	return result, true
 }
@@ -254,10 +254,21 @@ func promptRetry() *temporal.RetryPolicy {
 	return &temporal.RetryPolicy{InitialInterval: 100 * time.Millisecond, MaximumInterval: 5 * time.Second}
 }
 
-func localOptions(ctx workflow.Context, summary string) workflow.Context {
-	return workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
+// handOverPause gives a stopping worker the time to stop polling.
+const handOverPause = 100 * time.Millisecond
+
+// callLocally runs a local activity to its end even when ctx is cancelled, since a cancelled one cannot be waited for.
+// So only a stopping worker cancels it, and a timer then ends the workflow task, which passes the run to the next worker.
+func callLocally[In, Out any](ctx workflow.Context, activity, summary string, input In, result *Out) error {
+	ctx = workflow.WithLocalActivityOptions(detach(ctx), workflow.LocalActivityOptions{
 		StartToCloseTimeout: forever, RetryPolicy: promptRetry(), Summary: summary,
 	})
+	for {
+		if err := workflow.ExecuteLocalActivity(ctx, activity, input).Get(ctx, result); !temporal.IsCanceledError(err) {
+			return err
+		}
+		_ = sleepUntil(ctx, workflow.Now(ctx).Add(handOverPause), "wait for the next worker") // ctx is never cancelled
+	}
 }
 
 // errand runs one of the engine's own short activities until it succeeds.
@@ -266,15 +277,16 @@ func errand(ctx workflow.Context, name string, args ...any) workflow.Future {
 	return workflow.ExecuteActivity(workflow.WithActivityOptions(detach(ctx), options), name, args...)
 }
 
-// resultOf reads the result that a failed activity carries. One without a result lost its worker or never got one.
-func resultOf(ctx workflow.Context, err error) (result Result) {
+// resultOf reads the result that a failed activity carries. One without a result
+// lost its worker, never got one, or was failed from outside.
+func (s *Step) resultOf(ctx workflow.Context, err error) (result Result) {
 	var failed *temporal.ApplicationError
 	if errors.As(err, &failed) && failed.HasDetails() && failed.Details(&result) == nil { //workflowcheck:ignore it only decodes
 		return result
 	}
-	return Result{
-		Stopped: ctx.Err() != nil,
-		Undo:    true,
-		Failure: &flow.Failure{Type: flow.FailureInterrupted, Message: "its worker stopped while it ran, and a stage marked once is not run again"},
+	message := "its worker stopped while it ran, and a stage marked once is not run again"
+	if !s.shape.Once {
+		message = text.Cut("Temporal ended it without a result: "+cmp.Or(errors.Unwrap(err), err).Error(), flow.MaxErrorMessage)
 	}
+	return Result{Stopped: ctx.Err() != nil, Undo: true, Failure: &flow.Failure{Type: flow.FailureInterrupted, Message: message}}
 }

@@ -208,8 +208,7 @@ func (r *Run) undoIfCancelled(ctx workflow.Context) {
 
 func (r *Run) define(ctx workflow.Context) error {
 	if r.input.Shape == nil {
-		err := workflow.ExecuteLocalActivity(localOptions(ctx, "read the flow"), DefineActivity, r.flow).Get(ctx, &r.input.Definition)
-		if err != nil {
+		if err := callLocally(ctx, DefineActivity, "read the flow", r.flow, &r.input.Definition); err != nil {
 			return err
 		}
 		r.plant(r.input.Shape)

@@ -100,6 +100,39 @@ func TestAStageThatIsCutOffRunsAgainUnlessOnce(t *testing.T) {
 	assert.Equal(t, j.keys["again"][0], j.keys["again"][1])
 }
 
+func TestStoppingAWorkerInALocalCallUndoesNothing(t *testing.T) {
+	t.Parallel()
+	for name, build := range map[string]func(slow flow.Action) *flow.Node{
+		"inline stage": func(slow flow.Action) *flow.Node { return flow.New("f", flow.Func("a", slow).Inline()) },
+		"row of inline stages": func(slow flow.Action) *flow.Node {
+			return flow.New("f", flow.Func("a", slow), flow.Func("b", succeed)).Inline()
+		},
+		"middle of a row": func(slow flow.Action) *flow.Node {
+			return flow.New("f", flow.Func("b", succeed), flow.Func("a", slow), flow.Func("c", succeed)).Inline()
+		},
+		"condition": func(slow flow.Action) *flow.Node {
+			return flow.New("f", flow.Func("a", succeed).If(func(ctx *flow.Context) (bool, error) { return true, slow(ctx) }))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var j journal
+			config := harness.Config(t, build(j.action("a", j.hang)))
+			first, engine := harness.Start(t, config), harness.Dial(t, config)
+			id := harness.Begin(t, engine, "f", nil)
+			harness.Until(t, "a runs", func() bool { return j.has("a") })
+			harness.Stop(t, first)
+			assert.Equal(t, []string{"a", "stopped a"}, j.take())
+
+			config.Flows = []*flow.Node{build(j.action("a", succeed))}
+			harness.Start(t, config)
+			harness.Finish(t, engine, id, flow.Success)
+			assert.Equal(t, []string{"a"}, j.take())
+			assert.Equal(t, j.keys["a"][0], j.keys["a"][1])
+		})
+	}
+}
+
 func TestARemovedGoStageFailsItsCallAndSaysSo(t *testing.T) {
 	t.Parallel()
 	config := harness.Config(t, flow.New("f", flow.WaitEvent("go", "go"), flow.Func("old", succeed)))
