@@ -3,7 +3,8 @@
 set -eu
 
 for _ in $(seq 60); do
-    if temporal operator namespace describe --namespace "$TEMPORAL_NAMESPACE" >/dev/null 2>&1; then
+    # A describe would succeed a second too early: other calls remember for that long that a namespace was missing.
+    if temporal workflow count --namespace "$TEMPORAL_NAMESPACE" >/dev/null 2>&1; then
         exit 0
     fi
     temporal operator namespace create --namespace "$TEMPORAL_NAMESPACE" --retention 720h || sleep 2
