@@ -2,8 +2,7 @@ package activities
 
 import (
 	"context"
-	"io/fs"
-	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,90 +14,113 @@ const shelfLife = 5 * time.Second
 // shelf keeps, for a moment, the copies of files that stages have left untouched. Every
 // command is given all of its run's files, so without it a run's cost would be its files times its stages.
 type shelf struct {
-	mu    sync.Mutex
-	idle  map[string][]*loan
-	timer *time.Timer
-}
-
-// loan is a local path that one attempt has to itself.
-type loan struct {
-	key, path string
-	release   func()
-	// fresh is the file as it was lent. It is nil if a change could not be told.
-	fresh    fs.FileInfo
-	returned time.Time
+	mu     sync.Mutex
+	copies map[string][]*fileCopy
+	// fetching holds, for a file whose size is not known to be small, a channel that is closed when its copy is made.
+	fetching map[string]chan struct{}
+	timer    *time.Timer
 }
 
 // borrow shares a copy only within one round of one run: a file that was requeued may have grown since.
 func (s *shelf) borrow(ctx context.Context, files store.Store, round, id, name string) (*loan, error) {
 	key := round + "/" + id
-	if kept := s.take(key); kept != nil {
-		return kept, nil
+	lent, fetched, err := s.find(ctx, key)
+	if lent != nil || err != nil {
+		return lent, err
 	}
-	path, release, err := files.Lend(ctx, id, name)
+	defer fetched()
+	made, err := newCopy(ctx, files, key, id, name)
 	if err != nil {
 		return nil, err
 	}
-	lent := &loan{key: key, path: path, release: release}
-	// With a time in the past, even a write within the clock's tick shows.
-	if info, err := os.Lstat(path); err == nil && info.Size() <= store.MaxLoanCopy {
-		if past := info.ModTime().Add(-2 * time.Second); os.Chtimes(path, past, past) == nil {
-			lent.fresh, _ = os.Lstat(path)
-		}
-	}
-	return lent, nil
-}
-
-func (s *shelf) take(key string) *loan {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	kept := s.idle[key]
-	if len(kept) == 0 {
-		return nil
+	s.copies[key] = append(s.copies[key], made)
+	return made.lend(), nil
+}
+
+// find lends a copy that is there or on its way. Without one, the caller makes it and then calls fetched.
+func (s *shelf) find(ctx context.Context, key string) (lent *loan, fetched func(), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.copies == nil {
+		s.copies, s.fetching = map[string][]*fileCopy{}, map[string]chan struct{}{}
 	}
-	s.idle[key] = kept[:len(kept)-1]
-	return kept[len(kept)-1]
+	for s.fetching[key] != nil && ctx.Err() == nil {
+		done := s.fetching[key]
+		s.mu.Unlock()
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
+	}
+	if ctx.Err() != nil {
+		return nil, nil, ctx.Err()
+	}
+	for _, kept := range s.copies[key] {
+		if lent := kept.lend(); lent != nil {
+			return lent, nil, nil
+		}
+	}
+	if slices.ContainsFunc(s.copies[key], (*fileCopy).isSmall) {
+		return nil, func() {}, nil
+	}
+	s.fetching[key] = make(chan struct{})
+	return nil, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		close(s.fetching[key])
+		delete(s.fetching, key)
+	}, nil
 }
 
 func (s *shelf) giveBack(lent *loan) {
-	now, err := os.Lstat(lent.path)
-	if err != nil || lent.fresh == nil || !unchanged(lent.fresh, now) {
-		lent.release()
-		return
-	}
+	kept := lent.of
+	lent.unlink()
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.idle == nil {
-		s.idle = map[string][]*loan{}
-	}
-	lent.returned, s.idle[lent.key] = time.Now(), append(s.idle[lent.key], lent)
-	if s.timer == nil {
+	kept.users, kept.returned = kept.users-1, time.Now()
+	spoiled := kept.users == 0 && !kept.isFreshAt(kept.path)
+	if spoiled {
+		s.forget(kept)
+	} else if s.timer == nil {
 		s.timer = time.AfterFunc(shelfLife, func() { s.clear(shelfLife) })
 	}
+	s.mu.Unlock()
+	if spoiled {
+		kept.release()
+	}
 }
 
-func unchanged(before, now fs.FileInfo) bool {
-	return os.SameFile(before, now) && before.Size() == now.Size() && before.Mode() == now.Mode() && before.ModTime().Equal(now.ModTime())
+func (s *shelf) forget(gone *fileCopy) {
+	if s.copies[gone.key] = slices.DeleteFunc(s.copies[gone.key], func(kept *fileCopy) bool { return kept == gone }); len(s.copies[gone.key]) == 0 {
+		delete(s.copies, gone.key)
+	}
 }
 
-// clear releases the loans that have been idle for at least the given time.
+// clear releases the copies that have been idle for at least the given time.
 func (s *shelf) clear(idleFor time.Duration) {
+	var stale []*fileCopy
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	for key, kept := range s.idle {
-		for len(kept) > 0 && time.Since(kept[0].returned) >= idleFor {
-			kept[0].release()
-			kept = kept[1:]
-		}
-		if s.idle[key] = kept; len(kept) == 0 {
-			delete(s.idle, key)
+	for _, copies := range s.copies {
+		for _, kept := range copies {
+			if kept.users == 0 && time.Since(kept.returned) >= idleFor {
+				stale = append(stale, kept)
+			}
 		}
 	}
-	if len(s.idle) > 0 {
+	for _, kept := range stale {
+		s.forget(kept)
+	}
+	if s.timer != nil && len(s.copies) > 0 {
 		s.timer.Reset(shelfLife)
 	} else if s.timer != nil {
 		s.timer.Stop()
 		s.timer = nil
+	}
+	s.mu.Unlock()
+	for _, kept := range stale {
+		kept.release()
 	}
 }
 

@@ -16,12 +16,8 @@ import (
 	"github.com/sluiceflow/sluice/store/internal/disk"
 )
 
-const (
-	// shelfLength digits of an id name a folder that holds about nine hours of files.
-	shelfLength = 4
-	// MaxLoanCopy is the size up to which a stage gets a copy, and above which a hard link.
-	MaxLoanCopy = 64 << 20
-)
+// shelfLength digits of an id name a folder that holds about nine hours of files.
+const shelfLength = 4
 
 func (d *Dir) folder(id string) string {
 	return filepath.Join(d.files, id[:min(len(id), shelfLength)], id)
@@ -59,37 +55,9 @@ func (d *Dir) Open(_ context.Context, id, name string) (io.ReadCloser, error) {
 	return os.OpenFile(d.Locate(id, name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 }
 
-// Lend implements [Store]. The path is a copy, or for a large file a hard link.
+// Lend implements [Store].
 func (d *Dir) Lend(ctx context.Context, id, name string) (string, func(), error) {
-	return LendCopy(ctx, d.scratch, id, name, func(path string) (io.ReadCloser, error) {
-		stored := d.Locate(id, name)
-		if info, err := os.Lstat(stored); err == nil && info.Size() > MaxLoanCopy && os.Link(stored, path) == nil {
-			return nil, nil
-		}
-		return d.Open(ctx, id, name)
-	})
-}
-
-// LendCopy is for implementations of [Store.Lend]. It fills a new path under dir with what
-// open returns, unless open has made the file itself and returns nil.
-func LendCopy(ctx context.Context, dir, id, name string, open func(path string) (io.ReadCloser, error)) (string, func(), error) {
-	if err := CheckFile(id, name); err != nil {
-		return "", nil, err
-	}
-	folder, release, err := disk.Scratch(dir)
-	if err != nil {
-		return "", nil, fmt.Errorf("fetch file %s: %w", id, err)
-	}
-	path := filepath.Join(folder, name)
-	content, err := open(path)
-	if err == nil && content != nil {
-		err = errors.Join(disk.Create(path, &meter{ctx: ctx, source: content}), content.Close())
-	}
-	if err != nil {
-		release()
-		return "", nil, fmt.Errorf("fetch file %s: %w", id, err)
-	}
-	return path, release, nil
+	return LendCopy(ctx, d, d.scratch, id, name)
 }
 
 // Changed implements [Store].

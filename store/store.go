@@ -38,8 +38,7 @@ type Store interface {
 	Open(ctx context.Context, id, name string) (io.ReadCloser, error)
 	// Locate tells people where a file's bytes are. It does no I/O.
 	Locate(id, name string) string
-	// Lend gives a stage a local path of its own, which ends in name and lasts until release.
-	// Moving, removing or replacing the file at that path leaves the stored one alone.
+	// Lend copies a file, under its name, into a local folder of its own, which lasts until release.
 	Lend(ctx context.Context, id, name string) (path string, release func(), err error)
 	// Changed reports whether the file's writer went on after it was taken, so that
 	// the store holds, or will hold, other bytes than its Size and Digest say.

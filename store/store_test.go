@@ -71,19 +71,6 @@ func TestChangedSeesARewriteButNotATouch(t *testing.T) {
 	assert.True(t, storetest.Changed(t, dir, file))
 }
 
-func TestALargeFileIsLentWithoutACopy(t *testing.T) {
-	dir := newDir(t)
-	file := storetest.Add(t, dir, "big", "")
-	stored := dir.Locate(file.ID, file.Name)
-	require.NoError(t, os.Truncate(stored, 5<<30))
-	path, release, err := dir.Lend(t.Context(), file.ID, file.Name)
-	require.NoError(t, err)
-	assert.True(t, os.SameFile(stat(t, path), stat(t, stored)))
-	require.NoError(t, os.Remove(path))
-	release()
-	assert.EqualValues(t, 5<<30, stat(t, stored).Size())
-}
-
 func stat(t *testing.T, path string) os.FileInfo {
 	info, err := os.Lstat(path)
 	require.NoError(t, err)

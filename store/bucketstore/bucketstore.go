@@ -192,7 +192,7 @@ func (s *Store) Locate(id, name string) string {
 
 // Lend implements [store.Store].
 func (s *Store) Lend(ctx context.Context, id, name string) (string, func(), error) {
-	return store.LendCopy(ctx, s.cache, id, name, func(string) (io.ReadCloser, error) { return s.Open(ctx, id, name) })
+	return store.LendCopy(ctx, s, s.cache, id, name)
 }
 
 // Changed implements [store.Store]. An object is never written in place, so only its original can change.
