@@ -52,7 +52,8 @@ func (q *Queues) dispatch(ctx context.Context, work queue.Dispatch) (started []s
 
 func (q *Queues) save(ctx context.Context) (queue.Saved, error) {
 	defer beat(ctx)()
-	return q.Client.Save(ctx, activity.GetInfo(ctx).WorkflowExecution.RunID)
+	info := activity.GetInfo(ctx)
+	return q.Client.Save(ctx, info.WorkflowExecution.RunID, info.ActivityID, int(info.Attempt))
 }
 
 // beat sends heartbeats until the function that it returns is called.

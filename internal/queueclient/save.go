@@ -3,6 +3,7 @@ package queueclient
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,7 +21,16 @@ import (
 const maxCarried = 1_000
 
 // Save stores the state that an execution of the queues has reached, for the next one to begin with.
-func (c *Client) Save(ctx context.Context, execution string) (queue.Saved, error) {
+// Activity and attempt are those of the activity that calls it.
+func (c *Client) Save(ctx context.Context, execution, activity string, attempt int) (queue.Saved, error) {
+	volume := func(attempt int) string {
+		return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s/%s/%d", execution, activity, attempt)))
+	}
+	for earlier := 1; earlier < attempt; earlier++ {
+		if err := c.discard(ctx, volume(earlier)); err != nil {
+			return queue.Saved{}, fmt.Errorf("discard the pages of an unfinished save: %w", err)
+		}
+	}
 	events, err := history.Fetch(ctx, c.Temporal, c.Project.QueueID(), execution)
 	if err != nil {
 		return queue.Saved{}, err
@@ -29,15 +39,35 @@ func (c *Client) Save(ctx context.Context, execution string) (queue.Saved, error
 	if err != nil {
 		return queue.Saved{}, err
 	}
-	input, err := c.store(ctx, folded.state.Snapshot())
+	input, err := c.store(ctx, volume(attempt), folded.state.Snapshot())
 	return queue.Saved{Input: input, Signals: folded.signals}, err
 }
 
-func (c *Client) store(ctx context.Context, snapshot queue.Snapshot) (queue.Input, error) {
+// pageID numbers the pages of one save, so that they can be found although the save never returned.
+func (c *Client) pageID(volume string, number int) string {
+	return fmt.Sprintf("%s:%s-%d", c.Project.QueueID(), volume, number)
+}
+
+func (c *Client) discard(ctx context.Context, volume string) error {
+	for number := 0; ; number++ {
+		id := c.pageID(volume, number)
+		_, err := c.Temporal.DescribeWorkflowExecution(ctx, id, "")
+		if history.IsGone(err) {
+			return nil
+		} else if err == nil {
+			err = c.Temporal.TerminateWorkflow(ctx, id, "", "its save did not finish")
+		}
+		if err != nil && !history.IsGone(err) {
+			return err
+		}
+	}
+}
+
+func (c *Client) store(ctx context.Context, volume string, snapshot queue.Snapshot) (queue.Input, error) {
 	input := queue.Input{Summary: snapshot.Summary}
-	for _, page := range snapshot.Retired {
-		id, err := c.storePage(ctx, page, max(time.Until(snapshot.Until), time.Second))
-		if err != nil {
+	for number, page := range snapshot.Retired {
+		id := c.pageID(volume, number)
+		if err := c.storePage(ctx, id, page, max(time.Until(snapshot.Until), time.Second)); err != nil {
 			return input, err
 		}
 		input.Archives = append(input.Archives, queue.Archive{Page: id, Until: snapshot.Until})
@@ -46,9 +76,9 @@ func (c *Client) store(ctx context.Context, snapshot queue.Snapshot) (queue.Inpu
 		input.Page = pages[0]
 		return input, nil
 	}
-	for _, page := range snapshot.Pages {
-		id, err := c.storePage(ctx, page, 0)
-		if err != nil {
+	for number, page := range snapshot.Pages {
+		id := c.pageID(volume, len(snapshot.Retired)+number)
+		if err := c.storePage(ctx, id, page, 0); err != nil {
 			return input, err
 		}
 		input.Pages = append(input.Pages, id)
@@ -56,12 +86,12 @@ func (c *Client) store(ctx context.Context, snapshot queue.Snapshot) (queue.Inpu
 	return input, nil
 }
 
-func (c *Client) storePage(ctx context.Context, page queue.Page, keep time.Duration) (string, error) {
-	options := client.StartWorkflowOptions{ID: c.Project.QueueID() + ":" + rand.Text(), TaskQueue: c.Project.QueueTaskQueue()}
+func (c *Client) storePage(ctx context.Context, id string, page queue.Page, keep time.Duration) error {
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: c.Project.QueueTaskQueue(), WorkflowExecutionErrorWhenAlreadyStarted: true}
 	if _, err := c.Temporal.ExecuteWorkflow(ctx, options, queue.PageWorkflowType, page, keep); err != nil {
-		return "", fmt.Errorf("store a page of the queues: %w", err)
+		return fmt.Errorf("store a page of the queues: %w", err)
 	}
-	return options.ID, nil
+	return nil
 }
 
 // Release ends pages that are no longer needed. They stay readable for the namespace's retention.
@@ -104,7 +134,7 @@ func (c *Client) Revive(ctx context.Context) (rebuilt bool, err error) {
 	if err != nil || view.Running {
 		return false, err
 	}
-	input, err := c.store(ctx, view.Snapshot())
+	input, err := c.store(ctx, rand.Text(), view.Snapshot())
 	if err != nil {
 		return false, err
 	}
