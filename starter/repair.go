@@ -73,7 +73,7 @@ func (e *Engine) resume(ctx context.Context, execution *workflowpb.WorkflowExecu
 			return err
 		}
 	}
-	err = e.start(ctx, report.Flow, report.ID, next)
+	_, err = e.start(ctx, report.Flow, report.ID, next)
 	if !errors.Is(err, ErrAlreadyStarted) {
 		return err
 	}

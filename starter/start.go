@@ -33,11 +33,11 @@ func WithID(id string) Option { return func(options *startOptions) { options.id 
 // is a [flow.ExecutionError], [flow.CancelledError] or [flow.CancellationError],
 // and the report is returned too. If ctx ends first, the run goes on.
 func (e *Engine) Execute(ctx context.Context, name string, params flow.Params, options ...Option) (*flow.Report, error) {
-	id, err := e.ExecuteAsync(ctx, name, params, options...)
+	id, execution, err := e.begin(ctx, name, params, options)
 	if err != nil {
 		return nil, err
 	}
-	report, err := e.Wait(ctx, id)
+	report, err := e.wait(ctx, id, execution)
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +46,11 @@ func (e *Engine) Execute(ctx context.Context, name string, params flow.Params, o
 
 // ExecuteAsync starts a run and returns its id.
 func (e *Engine) ExecuteAsync(ctx context.Context, name string, params flow.Params, options ...Option) (id string, err error) {
+	id, _, err = e.begin(ctx, name, params, options)
+	return id, err
+}
+
+func (e *Engine) begin(ctx context.Context, name string, params flow.Params, options []Option) (id, execution string, err error) {
 	chosen := startOptions{id: name + "-" + store.NewID(time.Now())}
 	for _, option := range options {
 		option(&chosen)
@@ -55,12 +60,12 @@ func (e *Engine) ExecuteAsync(ctx context.Context, name string, params flow.Para
 		err = flow.CheckID(chosen.id)
 	}
 	if err == nil {
-		err = e.start(ctx, name, chosen.id, input)
+		execution, err = e.start(ctx, name, chosen.id, input)
 	}
 	if err != nil {
-		return chosen.id, fmt.Errorf("start %s: %w", name, err)
+		return chosen.id, "", fmt.Errorf("start %s: %w", name, err)
 	}
-	return chosen.id, nil
+	return chosen.id, execution, nil
 }
 
 func (e *Engine) newInput(ctx context.Context, name string, params flow.Params) (*workflows.Input, error) {
@@ -93,7 +98,7 @@ func (e *Engine) newInput(ctx context.Context, name string, params flow.Params) 
 	return input, err
 }
 
-func (e *Engine) start(ctx context.Context, name, id string, input *workflows.Input) error {
+func (e *Engine) start(ctx context.Context, name, id string, input *workflows.Input) (execution string, err error) {
 	options := client.StartWorkflowOptions{
 		ID: e.project.WorkflowID(id), TaskQueue: e.project.TaskQueue(""),
 		// One worker starts the runs of all arrivals, and would keep them all to itself.
@@ -105,18 +110,20 @@ func (e *Engine) start(ctx context.Context, name, id string, input *workflows.In
 		options.WorkflowIDReusePolicy = enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY
 		options.Memo = map[string]any{workflows.AttemptMemo: len(input.State.Attempts)}
 	}
-	_, err := e.client.ExecuteWorkflow(ctx, options, name, input)
+	started, err := e.client.ExecuteWorkflow(ctx, options, name, input)
 	if history.IsStarted(err) {
-		return fmt.Errorf("%w: %s", ErrAlreadyStarted, id)
+		return "", fmt.Errorf("%w: %s", ErrAlreadyStarted, id)
+	} else if err != nil {
+		return "", err
 	}
-	return err
+	return started.GetRunID(), nil
 }
 
 // StartFor starts the run that the queues chose for an arrival, unless it exists. Workers call it.
 func (e *Engine) StartFor(ctx context.Context, start queue.Start) error {
 	// If the flow has been removed, the run fails and says so, which accounts for the arrival.
 	definition, _ := e.Definition(ctx, start.Flow)
-	err := e.start(ctx, start.Flow, start.Run, &workflows.Input{Project: e.project, Arrival: &start.Arrival, Definition: definition})
+	_, err := e.start(ctx, start.Flow, start.Run, &workflows.Input{Project: e.project, Arrival: &start.Arrival, Definition: definition})
 	if errors.Is(err, ErrAlreadyStarted) {
 		return nil
 	}

@@ -112,8 +112,13 @@ func (e *Engine) withPaths(report *flow.Report) *flow.Report {
 // Wait returns the run's report once it has ended, however it did; [flow.Report.Err]
 // gives the typed error. It outlasts a server that is away for a while.
 func (e *Engine) Wait(ctx context.Context, id string) (*flow.Report, error) {
-	for {
-		report, err := e.result(ctx, e.project.WorkflowID(id), "")
+	return e.wait(ctx, id, "")
+}
+
+// wait saves a request if it is given the execution to begin with.
+func (e *Engine) wait(ctx context.Context, id, execution string) (*flow.Report, error) {
+	for ; ; execution = "" {
+		report, err := e.result(ctx, e.project.WorkflowID(id), execution)
 		if report == nil && err == nil {
 			// It was terminated, or reset, in which case a new execution goes on.
 			report, err = e.Status(ctx, id)
