@@ -51,6 +51,25 @@ func TestRandomKills(t *testing.T) {
 	require.Positive(t, queues, "the queues did not continue as new")
 }
 
+func TestRandomStopsWithoutGraceUndoNothing(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(*seedFlag, 1))
+	s := newSiege(t, t.TempDir(), random, newPlan(random, *filesFlag/2, false))
+	for left := *killsFlag / 2; left > 0; left-- {
+		up := s.project.Start("up", "--grace", "0s")
+		up.AwaitReady()
+		s.send(len(s.unsent)/left, 0)
+		s.awaitCall()
+		time.Sleep(s.upTo(200 * time.Millisecond))
+		up.Signal(syscall.SIGTERM)
+		up.Expect(0)
+	}
+	found := s.finish()
+	require.Empty(t, check(s.plan, found))
+	_, repeats := countCalls(found.ledger)
+	require.Positive(t, repeats, "no stop fell in a call")
+}
+
 // siege is one project under attack.
 type siege struct {
 	t       *testing.T
