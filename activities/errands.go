@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
@@ -23,6 +24,10 @@ type Errands struct {
 	Stages *Stages
 	Define func(ctx context.Context, flow string) (workflows.Definition, error)
 	Post   func(ctx context.Context, messages ...queue.Message) error
+	// AwaitInboxes, if set, returns once the worker has had the time to take what lay in its inboxes when it started.
+	AwaitInboxes func(ctx context.Context) error
+	// LostTask, if set, answers [workflows.LostActivity].
+	LostTask func(ctx context.Context, workflowID, execution string) (bool, error)
 }
 
 // Register adds the stages and the errands to a Temporal worker, or to a test environment.
@@ -31,6 +36,7 @@ func (e *Errands) Register(registry worker.ActivityRegistry) {
 	registry.RegisterActivityWithOptions(e.Stages.Inline, named(workflows.InlineActivity))
 	registry.RegisterActivityWithOptions(e.Stages.Batch, named(workflows.BatchActivity))
 	registry.RegisterActivityWithOptions(e.define, named(workflows.DefineActivity))
+	registry.RegisterActivityWithOptions(e.lost, named(workflows.LostActivity))
 	registry.RegisterActivityWithOptions(e.post, named(workflows.PostActivity))
 	registry.RegisterActivityWithOptions(e.verify, named(workflows.VerifyActivity))
 	registry.RegisterActivityWithOptions(func(context.Context) error { return nil }, named(workflows.RecordActivity))
@@ -49,7 +55,21 @@ func (e *Errands) define(ctx context.Context, name string) (workflows.Definition
 	return definition, nil
 }
 
+func (e *Errands) lost(ctx context.Context, _ struct{}) (bool, error) {
+	if e.LostTask == nil {
+		return false, nil
+	}
+	run := activity.GetInfo(ctx).WorkflowExecution
+	return e.LostTask(ctx, run.ID, run.RunID)
+}
+
 func (e *Errands) post(ctx context.Context, messages []queue.Message) error {
+	closing := slices.ContainsFunc(messages, func(message queue.Message) bool { return message.Register != nil && message.Register.Closing })
+	if closing && e.AwaitInboxes != nil {
+		if err := e.AwaitInboxes(ctx); err != nil {
+			return err
+		}
+	}
 	for _, message := range messages {
 		// Only an activity knows the execution for certain: a reset gives the workflow a new one.
 		if message.Register != nil {

@@ -10,23 +10,18 @@ import (
 	"github.com/sluiceflow/sluice/store"
 )
 
-// maxPrivateCopy is the size above which the stages of a run that execute at once share one copy.
-const maxPrivateCopy = 64 << 20
-
-// fileCopy is a stored file's bytes at a local path.
+// fileCopy is a stored file's bytes, alone in a local folder.
 type fileCopy struct {
 	key, path string
 	release   func()
 	// fresh is the copy as it was made.
-	fresh    fs.FileInfo
-	users    int
-	returned time.Time
-}
+	fresh fs.FileInfo
 
-// loan is a path that one attempt has to itself: that of a copy, or a link to it.
-type loan struct {
-	path string
-	of   *fileCopy
+	// The shelf's lock guards the rest.
+	users int
+	// private is true if the present user has the copy to itself, and shared once a second one has joined.
+	private, shared bool
+	returned        time.Time
 }
 
 func newCopy(ctx context.Context, files store.Store, key, id, name string) (made *fileCopy, err error) {
@@ -46,39 +41,28 @@ func newCopy(ctx context.Context, files store.Store, key, id, name string) (made
 	return made, nil
 }
 
-func (c *fileCopy) isSmall() bool { return c.fresh.Size() <= maxPrivateCopy }
-
-// isFreshAt reports whether path leads to the copy, and no stage has altered it.
-func (c *fileCopy) isFreshAt(path string) bool {
-	now, err := os.Lstat(path)
-	return err == nil && os.SameFile(c.fresh, now) && c.fresh.Size() == now.Size() && c.fresh.Mode() == now.Mode() && c.fresh.ModTime().Equal(now.ModTime())
-}
-
-// lend returns nil if the copy is in use and cannot be shared.
-func (c *fileCopy) lend() *loan {
-	lent := &loan{c.path, c}
-	if c.users > 0 && (c.isSmall() || !lent.link()) {
-		return nil
-	}
-	c.users++
-	return lent
-}
-
-func (l *loan) link() bool {
-	folder, err := os.MkdirTemp(filepath.Dir(l.of.path), ".")
+// inspect reports whether the copy is still at its path, and whether what is there has been altered.
+func (c *fileCopy) inspect() (present, altered bool) {
+	now, err := os.Lstat(c.path)
 	if err != nil {
-		return false
+		return false, false
 	}
-	l.path = filepath.Join(folder, filepath.Base(l.of.path))
-	linked := os.Link(l.of.path, l.path) == nil && l.of.isFreshAt(l.path)
-	if !linked {
-		l.unlink()
-	}
-	return linked
+	return true, !os.SameFile(c.fresh, now) || c.fresh.Size() != now.Size() || c.fresh.Mode() != now.Mode() || !c.fresh.ModTime().Equal(now.ModTime())
 }
 
-func (l *loan) unlink() {
-	if l.path != l.of.path {
-		_ = os.RemoveAll(filepath.Dir(l.path)) // what is left goes with the copy
+func (c *fileCopy) isIntact() bool {
+	present, altered := c.inspect()
+	return present && !altered
+}
+
+// tidy removes what stages have left beside the copy, and reports whether it is as good as new.
+func (c *fileCopy) tidy() bool {
+	folder := filepath.Dir(c.path)
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		if entry.Name() != c.fresh.Name() && os.RemoveAll(filepath.Join(folder, entry.Name())) != nil {
+			return false
+		}
 	}
+	return err == nil && c.isIntact()
 }

@@ -31,7 +31,6 @@ func (s *Stages) keepAlive(ctx context.Context) (_ context.Context, stop func())
 	stage, interrupt := context.WithCancelCause(ctx)
 	// Heartbeats go on while a stage that was told to stop is stopping.
 	alive, end := context.WithCancel(context.WithoutCancel(ctx))
-	s.running.Add(1)
 	heard := time.Now()
 	timer := time.AfterFunc(firstHeartbeat, func() {
 		for {
@@ -60,7 +59,6 @@ func (s *Stages) keepAlive(ctx context.Context) (_ context.Context, stop func())
 		timer.Stop()
 		end()
 		interrupt(nil)
-		s.running.Add(-1)
 	}
 }
 
@@ -72,5 +70,5 @@ func abandoned(ctx context.Context) error {
 	return nil
 }
 
-// Running is the number of stages that are executing now, inline ones aside.
+// Running is the number of stages that are executing now.
 func (s *Stages) Running() int { return int(s.running.Load()) }

@@ -1,6 +1,8 @@
 package activities
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +17,10 @@ import (
 	"github.com/sluiceflow/sluice/workflows"
 )
 
+// maxNamedFiles is the most files in one value that a stage gets private copies of. A longer
+// list is in the context of every stage after it, and most of those open one of its files at most.
+const maxNamedFiles = 16
+
 // loans gives one attempt local paths for the files that it reads of, and takes them back at its end.
 type loans struct {
 	ctx   context.Context
@@ -22,36 +28,64 @@ type loans struct {
 	shelf *shelf
 	// round names the run and how often it has been retried.
 	round string
+	// undoing lets an undo go ahead without a file that has been pruned. It may not need it.
+	undoing bool
 
 	mu   sync.Mutex
-	lent map[string]*loan
+	lent map[loan]*fileCopy
 	// standIns maps each lent path, as a JSON string, back to what the run's data holds for the file.
 	standIns []string
 	failed   error
 }
 
-func (l *loans) lend(id, name string) (string, error) {
+type loan struct {
+	id      string
+	private bool
+}
+
+// resolve puts local paths in place of the stand-ins in a value.
+func (l *loans) resolve(value json.RawMessage) (json.RawMessage, error) {
+	private := bytes.Count(value, []byte(workflows.FilePrefix)) <= maxNamedFiles
+	return filepaths.Resolve(value, func(id, name string) (string, error) { return l.lend(loan{id, private}, name) })
+}
+
+func (l *loans) lend(wanted loan, name string) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if lent := l.lent[id]; lent != nil {
+	if lent := cmp.Or(l.lent[loan{wanted.id, true}], l.lent[wanted]); lent != nil {
 		return lent.path, nil
 	}
 	if l.store == nil {
 		return "", fmt.Errorf("open file %s: this worker has no store", name)
 	}
-	lent, err := l.shelf.borrow(l.ctx, l.store, l.round, id, name)
-	if err != nil {
-		if !errors.Is(err, fs.ErrNotExist) && l.ctx.Err() == nil {
+	lent, err := l.shelf.borrow(l.ctx, l.store, l.round, wanted.id, name, wanted.private)
+	if missing := errors.Is(err, fs.ErrNotExist); missing && l.undoing {
+		return l.store.Locate(wanted.id, name), nil
+	} else if err != nil {
+		if !missing && l.ctx.Err() == nil {
 			l.failed = err
 		}
 		return "", err
 	}
 	if l.lent == nil {
-		l.lent = map[string]*loan{}
+		l.lent = map[loan]*fileCopy{}
 	}
-	l.lent[id] = lent
-	l.standIns = append(l.standIns, filepaths.Quote(lent.path), filepaths.Quote(workflows.FileStandIn(id, name)))
+	l.lent[wanted] = lent
+	l.standIns = append(l.standIns, filepaths.Quote(lent.path), filepaths.Quote(workflows.FileStandIn(wanted.id, name)))
 	return lent.path, nil
+}
+
+// vouchFor fails a stage that may have read other bytes than those that were sent.
+func (l *loans) vouchFor(result *workflows.Result) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, lent := range l.lent {
+		if result.Failure == nil && l.shelf.isSpoiled(lent) {
+			result.Undo, result.Recovered = true, false
+			result.Failure = &flow.Failure{Type: flow.FailureFileChanged, Message: fmt.Sprintf(
+				"stages that ran side by side shared a copy of %s, and one of them wrote to it; have that stage make a copy of its own", lent.fresh.Name())}
+		}
+	}
 }
 
 // takeBack replaces the lent paths in what a stage hands on, since they end with the attempt.
@@ -98,7 +132,7 @@ func (l lending) Get(key string) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return filepaths.Resolve(value, l.loans.lend)
+	return l.loans.resolve(value)
 }
 
 // checkStored keeps a forged input from passing off any path on the worker as the run's file.
@@ -113,7 +147,7 @@ func checkStored(value json.RawMessage) error {
 func (l lending) All() (flow.Data, error) {
 	all, err := l.source.All()
 	for key, value := range all {
-		if all[key], err = filepaths.Resolve(value, l.loans.lend); err != nil {
+		if all[key], err = l.loans.resolve(value); err != nil {
 			return nil, err
 		}
 	}

@@ -81,7 +81,8 @@ func (s *Stages) Batch(ctx context.Context, calls []workflows.Call) (results []w
 			call.Data.Changes = values.Merge(call.Data.Changes, written)
 		}
 		result, err := s.call(ctx, call, 0)
-		if err != nil && len(results) == 0 {
+		// A stage that was cut off may have done part of its work, so the run must not go on without it.
+		if err != nil && (len(results) == 0 || ctx.Err() != nil) {
 			return nil, err
 		} else if err != nil {
 			break
@@ -109,6 +110,8 @@ func (s *Stages) Check(ctx context.Context, call workflows.Call) (holds bool, er
 // call makes one attempt. An error means that the stage had no fair try, and is to be run again.
 func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (workflows.Result, error) {
 	began := time.Now()
+	s.running.Add(1)
+	defer s.running.Add(-1)
 	a := &attempt{call: call, logger: s.Logger}
 	if err := s.find(ctx, a); err != nil {
 		var missing *flow.Failure
@@ -117,7 +120,7 @@ func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (wor
 		}
 		return workflows.Result{}, s.delay(call, err)
 	}
-	loans := &loans{ctx: ctx, store: s.Store, shelf: &s.shelf, round: fmt.Sprint(call.Run, "/", call.Round)}
+	loans := &loans{ctx: ctx, store: s.Store, shelf: &s.shelf, round: fmt.Sprint(call.Run, "/", call.Round), undoing: call.Method == workflows.MethodCancel}
 	defer loans.release()
 	params, data, err := s.Layers.sources(ctx, call)
 	if err != nil {
@@ -141,6 +144,7 @@ func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (wor
 		return result, s.delay(call, err)
 	}
 	result.CutOff = cutOff
+	loans.vouchFor(&result)
 	loans.takeBack(&result)
 	s.count(call, result, time.Since(began))
 	return result, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	workflowpb "go.temporal.io/api/workflow/v1"
 
@@ -94,9 +95,14 @@ func (e *Engine) reclaim(ctx context.Context, report *flow.Report) error {
 	if err != nil {
 		return err
 	}
-	switch entry := view.Unreclaimable(request); {
-	case entry == nil:
+	refused := view.Unreclaimable(request)
+	if refused < 0 {
 		return nil
+	}
+	switch entry := view.Entry(request.Keys[refused]); {
+	case entry == nil:
+		lost := slices.Concat(report.Files, report.Events)[refused]
+		return fmt.Errorf("the record of its %s %s has outlived error_lifespan, so another run may have consumed it; send it again to start afresh", lost.Kind, lost.Name)
 	case entry.Reason == flow.ReasonChanged:
 		return fmt.Errorf("its file %s changed after it was taken; start afresh with: sluice files requeue %s", entry.Name, entry.ID)
 	default:

@@ -8,19 +8,36 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluiceflow/sluice/flowfile"
 	"github.com/sluiceflow/sluice/queueadapter"
 	"github.com/sluiceflow/sluice/queueadapter/dirinbox"
 )
 
-// inboxes is the set of inboxes that a worker has open. Only list is safe without the worker's lock.
+// inboxes is the set of inboxes that a worker has open. Only list and await are safe without the worker's lock.
 type inboxes struct {
 	intakes atomic.Pointer[[]queueadapter.Intake]
 	// settings are those of the project file from which intakes were made.
 	settings []flowfile.Inbox
 	cancel   context.CancelFunc
 	watchers sync.WaitGroup
+	// caughtUp is when the watchers should have taken what was there at their start.
+	caughtUp atomic.Pointer[time.Time]
+}
+
+const (
+	// firstLook is how long a watcher gets to list an inbox and deliver what is ready.
+	firstLook = time.Second
+	// maxFirstLook keeps a long settle time from putting off deadlines for as long after each start.
+	maxFirstLook = time.Minute
+)
+
+func (i *inboxes) await(ctx context.Context) error {
+	if moment := i.caughtUp.Load(); moment != nil {
+		queueadapter.Sleep(ctx, time.Until(*moment))
+	}
+	return ctx.Err()
 }
 
 func (i *inboxes) list() []queueadapter.Intake {
@@ -35,13 +52,22 @@ func (i *inboxes) watch(ctx context.Context, logger *slog.Logger) {
 		return
 	}
 	ctx, i.cancel = context.WithCancel(ctx)
+	caughtUp := time.Now()
 	for _, intake := range i.list() {
+		delay := firstLook
+		if folder, ok := intake.Inbox.Source.(*dirinbox.Source); ok {
+			delay = min(firstLook+folder.Settling(), maxFirstLook)
+		}
+		if moment := time.Now().Add(delay); moment.After(caughtUp) {
+			caughtUp = moment
+		}
 		i.watchers.Go(func() {
 			if err := intake.Inbox.Source.Watch(ctx, intake); err != nil {
 				logger.Error("stopped watching an inbox", "inbox", intake.Inbox.Name, "cause", err)
 			}
 		})
 	}
+	i.caughtUp.Store(&caughtUp)
 }
 
 func (i *inboxes) stop() {

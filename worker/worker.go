@@ -22,6 +22,7 @@ import (
 
 	"github.com/sluiceflow/sluice/activities"
 	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/history"
 	"github.com/sluiceflow/sluice/internal/names"
 	"github.com/sluiceflow/sluice/internal/queueclient"
 	"github.com/sluiceflow/sluice/starter"
@@ -134,14 +135,15 @@ func (w *Worker) serve(ctx context.Context, e *edition) error {
 	if err := w.publishRoutes(ctx, e); err != nil {
 		return err
 	}
-	if err := w.startPollers(e); err != nil {
-		return err
-	}
+	// The inboxes come first, since an overdue wait asks at once whether they have caught up.
 	if !w.config.NoInboxes {
 		if err := w.openInboxes(ctx, e); err != nil {
 			return err
 		}
 		w.inboxes.watch(w.duties, w.config.Logger)
+	}
+	if err := w.startPollers(e); err != nil {
+		return err
 	}
 	if w.config.NoSchedules {
 		return nil
@@ -175,7 +177,7 @@ func (w *Worker) startPollers(e *edition) error {
 	if w.config.Report != nil {
 		interpreter.Ended = w.logReport
 	}
-	errands := &activities.Errands{Stages: w.stages, Define: w.define, Post: w.queues.Post}
+	errands := &activities.Errands{Stages: w.stages, Define: w.define, Post: w.queues.Post, AwaitInboxes: w.inboxes.await, LostTask: w.lostTask}
 	// A queue that only a removed stage uses is served if it is asked for by name.
 	for _, name := range slices.Concat([]string{names.DefaultTaskQueue}, e.catalog.TaskQueues(), w.config.TaskQueues) {
 		if !w.serves(name) {
@@ -228,6 +230,10 @@ func (w *Worker) poll(taskQueue string, hasWorkflows bool, register func(sdkwork
 	}
 	w.pollers[taskQueue] = poller
 	return nil
+}
+
+func (w *Worker) lostTask(ctx context.Context, workflowID, execution string) (bool, error) {
+	return history.LostTask(ctx, w.engine.Client(), w.engine.Config().Temporal.Namespace, workflowID, execution)
 }
 
 func (w *Worker) logReport(report *flow.Report) {

@@ -54,6 +54,6 @@ const batchOverhead = 512
 // batchable reports whether the step is an inline stage that has not begun and needs no decision of the run's.
 func (s *Step) batchable() bool {
 	shape := s.shape
-	return shape.Inline && shape.Kind == flow.KindStage && s.record.Began == 0 && s.record.Halt == nil &&
+	return shape.Inline && shape.Kind == flow.KindStage && s.record.isNew() &&
 		len(shape.Funcs)+len(shape.Params)+len(shape.Required) == 0 && shape.Retry.Attempts <= 1
 }

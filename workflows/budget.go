@@ -77,8 +77,7 @@ func measure(ctx workflow.Context, value any) (size int) {
 
 // reserve refuses the steps that copies of shape would add past the run's limit.
 func (s *Step) reserve(shape *flow.Shape, copies int) error {
-	count := 0
-	shape.Walk(func(*flow.Shape) { count++ })
+	count := s.run.survey(shape)
 	if s.run.planned+count*copies > flow.MaxStages {
 		return newFault(s, flow.FailureLimit, "the run would have more than %d stages; split the work over several runs", flow.MaxStages)
 	}

@@ -89,7 +89,7 @@ func (s *Step) perform(ctx workflow.Context, method string, data, later values.V
 }
 
 func (s *Step) interrupt(ctx workflow.Context, outcome *outcome) {
-	outcome.Undo = outcome.Calling || outcome.Tried > 0
+	outcome.Undo = outcome.Undo || outcome.Calling || outcome.Tried > 0
 	outcome.finish(stopOf(ctx, s))
 }
 

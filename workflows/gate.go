@@ -26,14 +26,6 @@ const (
 // maxBranches bounds the branches that are under way at once, since each can hold a timer.
 const maxBranches = 10_000
 
-// Inline calls are recorded with their workflow task, whose size Temporal limits to 4 MiB.
-const (
-	inlineBudget = 2 << 20
-	// inlineOverhead is a generous size for the marker of one call, which also bounds their number.
-	inlineOverhead = 2 << 10
-	inlineReserve  = flow.MaxInlineOutput + 4*flow.MaxErrorMessage
-)
-
 // gate admits calls so that the run stays inside Temporal's limits.
 type gate struct {
 	// inFlight counts calls, queued those that wait at the gate, and starting the branches that have not run yet.
@@ -48,15 +40,15 @@ type gate struct {
 	// base is the history's length when the first call ended. What came before only restored the last history's timers.
 	base int
 
-	inline int
-	// unrecorded is the size of the inline calls made since the history had length task.
-	unrecorded, task int
+	// inline counts the inline calls under way, and stopping the stops that are pending.
+	inline, stopping int
+	task             inlineTask
 	recording        bool
 }
 
 // enter waits for room for one call. It fails only when ctx is cancelled.
 func (g *gate) enter(ctx workflow.Context) error {
-	return g.enterWhen(ctx, func() bool { return true })
+	return g.enterWhen(ctx, func() bool { return g.admits(ctx, false) })
 }
 
 func (g *gate) enterWhen(ctx workflow.Context, ready func() bool) error {
@@ -87,41 +79,6 @@ func (g *gate) leave(ctx workflow.Context) {
 	g.inFlight--
 	g.ended++
 	g.base = cmp.Or(g.base, workflow.GetInfo(ctx).GetCurrentHistoryLength())
-}
-
-func (g *gate) enterInline(ctx workflow.Context) error {
-	fits := func() bool { return g.pending(ctx)+(g.inline+1)*inlineReserve <= inlineBudget }
-	for {
-		if err := g.enterWhen(ctx, func() bool { return !g.recording && (fits() || g.inline == 0) }); err != nil {
-			return err
-		}
-		if fits() {
-			g.inline++
-			return nil
-		}
-		g.recording = true
-		err := errand(ctx, RecordActivity).Get(ctx, nil)
-		g.recording, g.unrecorded = false, 0
-		g.leave(ctx)
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (g *gate) leaveInline(ctx workflow.Context, size int) {
-	g.unrecorded = g.pending(ctx) + size + inlineOverhead
-	g.task = workflow.GetInfo(ctx).GetCurrentHistoryLength()
-	g.inline--
-	g.leave(ctx)
-}
-
-// pending is the size of the inline calls of the current workflow task.
-func (g *gate) pending(ctx workflow.Context) int {
-	if workflow.GetInfo(ctx).GetCurrentHistoryLength() != g.task {
-		return 0
-	}
-	return g.unrecorded
 }
 
 // hasRoom reports whether one more branch is worth starting.

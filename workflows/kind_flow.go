@@ -20,20 +20,24 @@ func (flowKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error {
 	if err == nil {
 		return nil
 	}
-	step.fault = step.claim(err)
+	return step.followStrategy(ctx, scope, err)
+}
+
+func (s *Step) followStrategy(ctx workflow.Context, scope *Scope, err error) error {
+	s.fault = s.claim(err)
 	switch {
-	case step.fault.Stop == runLevel:
+	case s.fault.Stop == runLevel:
 		// The run was cancelled, and undoes everything in one order from the top.
-	case step.strategy == flow.IgnoreOnError:
-		if !step.interrupted() {
-			_ = step.runHook(ctx, scope, flow.HookError) // its failure shows in the report only
+	case s.strategy == flow.IgnoreOnError:
+		if !s.interrupted() {
+			_ = s.runHook(ctx, scope, flow.HookError) // its failure shows in the report only
 		}
-	case !step.undoneByParent():
-		step.status = flow.Failed
-		_ = step.Cancel(ctx, scope) // the status says how it went
-		step.SetStatus(step.status)
+	case !s.undoneByParent():
+		s.status = flow.Failed
+		_ = s.Cancel(ctx, scope) // the status says how it went
+		s.SetStatus(s.status)
 	}
-	return step.fault
+	return s.fault
 }
 
 // undoneByParent reports whether a flow above will undo the step after its failure.

@@ -17,7 +17,7 @@ func (parallelKind) Execute(ctx workflow.Context, step *Step, scope *Scope) erro
 	scopes, err := step.sideBySide(ctx, scope, func(ctx workflow.Context, branch *Step, scope *Scope) error {
 		err := branch.Execute(ctx, scope)
 		if err != nil && step.shape.FailFast && !branch.interrupted() && branch.status != flow.Skipped {
-			stop.stop(flow.FailureInterrupted, "interrupted because "+branch.id+" failed")
+			step.run.stop(ctx, stop, flow.FailureInterrupted, "interrupted because "+branch.id+" failed")
 		}
 		return err
 	})

@@ -23,10 +23,16 @@ type progress struct {
 	Events  int `json:"events"`
 	// Last holds the keys of the latest batch, while the stream goes on.
 	Last []string `json:"last,omitempty"`
+	// Overdue is true once an event has come after the stream's deadline.
+	Overdue bool `json:"overdue,omitempty"`
 }
 
 func (streamKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error {
 	committed := step.record.call(progressCall)
+	if earlier := step.run.state.Streams[step.path]; earlier != nil {
+		*committed = *earlier
+		delete(step.run.state.Streams, step.path)
+	}
 	var sum progress
 	if err := cmp.Or(recall(committed, &sum), scope.Apply(committed.Changes)); err != nil {
 		return err
@@ -41,6 +47,7 @@ func (streamKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error 
 			return err
 		}
 		sum = progress{Batches: sum.Batches + 1, Events: sum.Events + len(step.wait.Arrivals)}
+		sum.Overdue = slices.ContainsFunc(step.wait.Arrivals, func(event flow.Arrival) bool { return event.Added.After(step.deadline()) })
 		if keys := step.commit(ctx); !last {
 			sum.Last = keys
 		}
@@ -52,7 +59,7 @@ func (streamKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error 
 
 // runBatch waits for events and hands them to the body. Last is true when the stream has ended.
 func (s *Step) runBatch(ctx workflow.Context, scope *Scope, sum progress) (last bool, err error) {
-	s.status, s.wait = flow.Waiting, &waitState{trigger: queue.Trigger{Before: sum.Events}}
+	s.status, s.wait = flow.Waiting, &waitState{trigger: queue.Trigger{Before: sum.Events}, overdue: sum.Overdue}
 	stopped := s.inTime(ctx, func(ctx workflow.Context) error { return s.listen(ctx, scope) })
 	err = s.concludeWait(scope, stopped)
 	s.settle(ctx, err == nil && stopped == nil)

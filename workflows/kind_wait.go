@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"go.temporal.io/sdk/workflow"
@@ -54,57 +53,6 @@ func (s *Step) nothingToUndo() {
 	}
 }
 
-// cascadeRoot is the outermost wait that the step is part of.
-func (s *Step) cascadeRoot() *Step {
-	if s.shape.Kind == flow.KindWait && s.parent.shape.Kind == flow.KindWait {
-		return s.parent.cascadeRoot()
-	}
-	return s
-}
-
-func (s *Step) cascade(ctx workflow.Context, scope *Scope) error {
-	needsAll := s.shape.Trigger.Join == flow.JoinAll
-	ctx, stop := withStop(ctx, s.level)
-	scopes, err := s.sideBySide(ctx, scope, func(ctx workflow.Context, child *Step, scope *Scope) error {
-		err := child.Execute(ctx, scope)
-		if needsAll && child.fault != nil && !child.interrupted() || !needsAll && (child.status.Succeeded() || child.hasOpenBatch()) {
-			stop.stop(flow.FailureInterrupted, "no longer needed")
-		}
-		return err
-	})
-	stop.cancel()
-	if needsAll {
-		return cmp.Or(err, scope.Join(scopes...))
-	}
-	winner := slices.IndexFunc(s.children, func(child *Step) bool { return child.status.Succeeded() })
-	// A stream whose body has failed has done part of its work, which no other child's win can excuse.
-	if broken := slices.IndexFunc(s.children, (*Step).hasOpenBatch); broken >= 0 {
-		winner, err = -1, s.children[broken].fault
-	}
-	for i, child := range s.children {
-		if i != winner {
-			child.lose(winner >= 0)
-		}
-	}
-	if winner < 0 {
-		return err
-	}
-	return scope.Join(scopes[winner])
-}
-
-// lose keeps a child of any from consuming anything.
-func (s *Step) lose(toAnother bool) {
-	s.walk(func(step *Step) bool {
-		if step.wait != nil {
-			step.wait.lost = true
-		}
-		if toAnother {
-			step.status, step.fault = flow.Skipped, nil
-		}
-		return step.shape.Kind == flow.KindWait
-	})
-}
-
 // concludeWait writes the wait's result, and turns its own timeout into a failure that names what is missing.
 func (s *Step) concludeWait(scope *Scope, err error) error {
 	stopped := faultOf(s, err)
@@ -116,13 +64,21 @@ func (s *Step) concludeWait(scope *Scope, err error) error {
 	if writeErr := cmp.Or(encodeErr, scope.Apply(changes)); writeErr != nil {
 		return cmp.Or(err, writeErr)
 	}
-	if stopped == nil || !result.TimedOut || stopped.Stop != s.level {
+	missing := strings.Join(result.Missing, ", ")
+	switch {
+	case !result.TimedOut || stopped.Stop == 0:
 		return err
-	}
-	if s.shape.Trigger.Continue {
+	case stopped.Stop == s.level && s.shape.Trigger.Continue:
 		return nil
+	case stopped.Stop == s.level:
+		return newFault(s, flow.FailureTimeout, "timed out after %s waiting for %s", s.shape.Timeout, missing)
+	case s.parent.shape.Kind == flow.KindWait || missing == "":
+		return err
+	default:
+		named := newFault(s, flow.FailureTimeout, "%s waiting for %s", stopped.Message, missing)
+		named.Stop = stopped.Stop
+		return named
 	}
-	return newFault(s, flow.FailureTimeout, "timed out after %s waiting for %s", s.shape.Timeout, strings.Join(result.Missing, ", "))
 }
 
 // resultChanges puts the result under the wait's id. That of a cascade holds its children's too.
@@ -134,7 +90,7 @@ func (s *Step) resultChanges(scope *Scope, result flow.Waited) (flow.Changes, er
 		delete(fields, "count")
 		delete(fields, "checked")
 		for _, child := range s.children {
-			if child.wait != nil && !child.wait.lost && child.status.Succeeded() {
+			if child.wait != nil && !child.wait.lost && (child.status.Succeeded() || child.anyWait((*Step).keepsArrivals)) {
 				fields[child.id], _ = scope.data.Get(child.id)
 			}
 		}
@@ -144,7 +100,28 @@ func (s *Step) resultChanges(scope *Scope, result flow.Waited) (flow.Changes, er
 	if got := s.wait.Arrivals; len(got) > 0 {
 		changes.Set[contextKey(got[0])], _ = marshal(got[len(got)-1])
 	}
+	// The stages after a wait that goes on empty-handed must not take an earlier wait's arrival for its own.
+	if s.shape.Kind == flow.KindWait && s.cascadeRoot() == s {
+		for _, key := range []string{flow.EventKey, flow.FileKey} {
+			wants := func(step *Step) bool { return step.wantedKey() == key }
+			if s.anyWait(wants) && !s.anyWait(func(step *Step) bool { return wants(step) && step.keepsArrivals() }) {
+				changes.Removed = append(changes.Removed, key)
+			}
+		}
+	}
 	return changes, err
+}
+
+// wantedKey is the key under which the data holds what a single wait is for. It is empty for a timer.
+func (s *Step) wantedKey() string {
+	switch {
+	case s.shape.Trigger.File != "":
+		return flow.FileKey
+	case s.shape.Trigger.Event != "":
+		return flow.EventKey
+	default:
+		return ""
+	}
 }
 
 // missing names what a wait still lacks.
@@ -163,11 +140,10 @@ func (s *Step) missing() (names []string) {
 
 // liveLeaves returns the single waits, from the step down, that the queues have not heard the end of.
 func (s *Step) liveLeaves() (leaves []*Step) {
-	s.walk(func(step *Step) bool {
-		if step.wait != nil && step.wait.live && (step == s || step.shape.Kind == flow.KindWait) {
+	s.walkWaits(func(step *Step) {
+		if step.wait != nil && step.wait.live {
 			leaves = append(leaves, step)
 		}
-		return step.shape.Kind == flow.KindWait
 	})
 	return leaves
 }

@@ -19,6 +19,10 @@ type waitState struct {
 	// live is true from the wait's registration until it is settled.
 	live bool
 	lost bool
+	// listening is true until the wait has fired or been stopped, and answered once the queues have replied to a closing trigger.
+	listening, answered bool
+	// overdue keeps a stream whose events never pause from putting off its deadline for ever.
+	overdue bool
 }
 
 // received is what a wait remembers.
@@ -28,7 +32,7 @@ type received struct {
 }
 
 func (w *waitState) accept(offer queue.Offer) {
-	w.Checked = w.Checked || offer.Checked
+	w.Checked, w.answered = w.Checked || offer.Checked, w.answered || offer.Last
 	for _, arrival := range offer.Arrivals {
 		key := queue.Key(arrival)
 		if !w.seen[key] && (w.trigger.Stream || len(w.Arrivals) < w.trigger.Wants()) {
@@ -73,7 +77,7 @@ func (s *Step) listen(ctx workflow.Context, scope *Scope) error {
 		wait.live = !s.cascadeRoot().record.call(waitCall).Done
 		return recall(outcome, &wait.received)
 	}
-	wait.live, wait.seen = true, map[string]bool{}
+	wait.live, wait.listening, wait.seen = true, true, map[string]bool{}
 	s.run.mail.arm(ctx, wait)
 	var err error
 	if wait.trigger.File == "" && wait.trigger.Event == "" {
@@ -81,24 +85,23 @@ func (s *Step) listen(ctx workflow.Context, scope *Scope) error {
 	} else {
 		err = workflow.Await(ctx, wait.fired)
 	}
+	wait.listening = false
 	s.remember(ctx, outcome, wait.received, err)
 	return outcome.err()
 }
 
 func (s *Step) awaitTime(ctx workflow.Context) error {
-	due := false
-	timer, cancel := workflow.WithCancel(ctx)
-	workflow.Go(timer, func(ctx workflow.Context) { due = sleepUntil(ctx, s.wait.trigger.Due, s.path) == nil })
-	err := workflow.Await(ctx, func() bool { return due || s.wait.Checked })
-	cancel()
-	return err
+	if err := awaitUntil(ctx, s.wait.trigger.Due, s.path, func() bool { return s.wait.Checked }); err != nil {
+		return err
+	}
+	return s.cascadeRoot().catchUp(ctx)
 }
 
 // describe fills in what the queues need to know of the wait.
 func (s *Step) describe(ctx workflow.Context, scope *Scope, trigger *queue.Trigger) error {
 	run, spec := s.run, s.shape.Trigger
 	trigger.Wait = queue.Wait{Run: run.id, Stage: s.path}
-	trigger.Flow, trigger.Attempt, trigger.Since = run.flow, len(run.state.Attempts), s.began()
+	trigger.Flow, trigger.Attempt, trigger.Since, trigger.Started = run.flow, len(run.state.Attempts), s.began(), run.state.Started
 	trigger.File, trigger.Event, trigger.Count, trigger.From = spec.File, spec.Event, spec.Count, spec.From
 	trigger.Stream = s.shape.Kind == flow.KindStream
 	if spec.File == "" && spec.Event == "" {
@@ -108,8 +111,13 @@ func (s *Step) describe(ctx workflow.Context, scope *Scope, trigger *queue.Trigg
 	if root != s {
 		trigger.Root = root.path
 	}
-	if timed := cmp.Or(s.timed(), root.timed()); timed != nil {
-		trigger.Deadline = timed.began().Add(timed.shape.Timeout)
+	for around := s; around != nil; around = around.parent {
+		if around.shape.Timeout > 0 && (trigger.Deadline.IsZero() || around.deadline().Before(trigger.Deadline)) {
+			trigger.Deadline = around.deadline()
+		}
+		if around.hook != "" {
+			break // nothing outside a hook can stop it
+		}
 	}
 	if s.shape.Has(flow.FuncCheck) {
 		trigger.StuckAfter = cmp.Or(spec.StuckAfter, flow.DefaultStuckAfter)
@@ -125,13 +133,6 @@ func (s *Step) describe(ctx workflow.Context, scope *Scope, trigger *queue.Trigg
 		return err
 	}
 	return trigger.Validate()
-}
-
-func (s *Step) timed() *Step {
-	if s.shape.Timeout == 0 {
-		return nil
-	}
-	return s
 }
 
 func keysOf(arrivals []flow.Arrival) []string {

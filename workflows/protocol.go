@@ -20,6 +20,8 @@ const (
 	DefineActivity = flow.ReservedPrefix + "define"
 	// RecordActivity does nothing. Waiting for it makes Temporal record the inline stages so far.
 	RecordActivity = flow.ReservedPrefix + "record"
+	// LostActivity reports whether a workflow task of the run has failed or timed out since the last one that was recorded.
+	LostActivity = flow.ReservedPrefix + "lost"
 	// PostActivity sends messages to the project's queues.
 	PostActivity = flow.ReservedPrefix + "post"
 	// VerifyActivity returns those of the given files that have changed since they were taken.

@@ -35,7 +35,8 @@ func (r *Run) Resume(request Resumption) (*Input, error) {
 	}
 	switch {
 	case request.Previous.Status == flow.Cancelled:
-		next.State = &State{Started: state.Started, Attempts: state.Attempts, Queued: state.Queued, Tokens: state.Tokens}
+		next.State = &State{Started: state.Started, Attempts: state.Attempts, Queued: state.Queued, Tokens: state.Tokens, Winners: state.Winners, Streams: state.Streams}
+		r.root.restart(next.State, state.Root, 0)
 	case request.Undo || request.Previous.Status == flow.CancellationFailed:
 		state.Cancelled = state.Cancelled || request.Undo
 		r.root.forgetFailedUndos(state.Root)
@@ -57,9 +58,12 @@ func (s *Step) forgetFailure(state *State, kept *record) {
 		// A wait that did not end has given its arrivals back, so all of it begins again.
 		s.restart(state, kept, kept.Round)
 	default:
+		kept.Resumed = kept.Resumed || kept.Began != 0
 		kept.Began, kept.Ended, kept.Hooks = 0, 0, nil
 		for _, name := range values.Keys(kept.Calls) {
-			if call := kept.Calls[name]; call.Fault != nil || name == MethodExecute || name == verifyCall {
+			if call := kept.Calls[name]; name == MethodExecute {
+				kept.Calls[name] = call.leftover()
+			} else if call.Fault != nil || name == verifyCall {
 				delete(kept.Calls, name)
 			}
 		}
@@ -69,15 +73,44 @@ func (s *Step) forgetFailure(state *State, kept *record) {
 	}
 }
 
+// leftover is what a further attempt of a stage that did not succeed begins with: what it wrote, and its need to be undone.
+func (o *outcome) leftover() *outcome {
+	left := &outcome{Undo: o.Undo || o.Calling}
+	// The changes of a call that ended well are what made the stage fail, by not fitting.
+	if !o.Done || o.Fault != nil {
+		left.Changes = o.Changes
+	}
+	return left
+}
+
 // restart empties a copy of the step's record. The queues offer its waits the same arrivals again.
 func (s *Step) restart(state *State, kept *record, round int) {
 	*kept = record{Round: round}
 	s.walk(func(step *Step) bool {
 		if step.wait != nil {
 			state.forget(step.path)
+			step.outliveUndo(state)
 		}
 		return true
 	})
+}
+
+func (s *Step) outliveUndo(state *State) {
+	if committed := s.record.Calls[progressCall]; committed != nil && committed.Value != nil {
+		put(&state.Streams, s.path, committed)
+	}
+	if s.shape.Trigger.Join == flow.JoinAny {
+		if i := slices.IndexFunc(s.children, func(child *Step) bool { return child.anyWait((*Step).keepsArrivals) }); i >= 0 {
+			put(&state.Winners, s.path, s.children[i].id)
+		}
+	}
+}
+
+func put[V any](entries *map[string]V, key string, value V) {
+	if *entries == nil {
+		*entries = map[string]V{}
+	}
+	(*entries)[key] = value
 }
 
 // forgetFailedUndos clears from a copy of the step's record the cancels that failed, and the hooks that said so.

@@ -72,6 +72,7 @@ type Run struct {
 	planned int
 	// undoAll is set when the run is undone whatever the strategies say.
 	undoAll     bool
+	hasInline   bool
 	unknownKind string
 	// changed lists the run's files whose writers went on after they were taken.
 	changed []string
@@ -126,11 +127,19 @@ func (r *Run) plant(shape *flow.Shape) {
 		run: r, shape: shape, record: r.state.Root, id: shape.ID, ref: shape.ID, level: runLevel + 1,
 		strategy: cmp.Or(shape.Strategy, flow.CancelOnError), maxOutput: flow.MaxParallelOutput, status: flow.InProgress,
 	}
-	r.planned = 0
 	if r.state.Root.Began == 0 {
 		r.state.Bound += Weight(shape)
 	}
-	shape.Walk(func(*flow.Shape) { r.planned++ })
+	r.planned = r.survey(shape)
+}
+
+// survey counts the nodes of a shape that the run is to have, and notes whether one is inline.
+func (r *Run) survey(shape *flow.Shape) (count int) {
+	shape.Walk(func(node *flow.Shape) {
+		count++
+		r.hasInline = r.hasInline || node.Inline
+	})
+	return count
 }
 
 // softEvents is the history length at which the run continues as new when that holds nothing up.
@@ -154,9 +163,13 @@ func (r *Run) answerQueries(ctx workflow.Context) error {
 func (r *Run) complete(outer workflow.Context) (*flow.Report, error) {
 	patient := detach(outer)
 	ctx, stop := withStop(patient, runLevel)
+	if r.state.Cancelled {
+		stop.stop(flow.FailureCancelled, cancelledMessage)
+	}
 	noticeCancel := func() {
-		if r.state.Cancelled = r.state.Cancelled || outer.Err() != nil; r.state.Cancelled {
-			stop.stop(flow.FailureCancelled, cancelledMessage)
+		if outer.Err() != nil {
+			r.state.Cancelled = true
+			r.stop(patient, stop, flow.FailureCancelled, cancelledMessage)
 		}
 	}
 	noticeCancel()
@@ -164,7 +177,7 @@ func (r *Run) complete(outer workflow.Context) (*flow.Report, error) {
 	// This coroutine runs first in each workflow task, so no stage starts after a cancellation has come.
 	_ = workflow.Await(patient, func() bool {
 		noticeCancel()
-		return !r.ended.IsZero() || r.gate.drained()
+		return !r.ended.IsZero() && r.gate.stopping == 0 || r.gate.drained()
 	})
 	if r.ended.IsZero() {
 		return nil, workflow.NewContinueAsNewError(patient, r.flow, r.input)

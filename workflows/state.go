@@ -29,6 +29,11 @@ type State struct {
 	Tokens int64 `json:"tokens,omitempty"`
 	Waits  int   `json:"waits,omitempty"`
 
+	// Winners and Streams hold, by path, what outlives an undo: the child of any that
+	// took arrivals, and the batches that a stream has committed.
+	Winners map[string]string   `json:"winners,omitempty"`
+	Streams map[string]*outcome `json:"streams,omitempty"`
+
 	Undone int `json:"undone,omitempty"`
 	// Bound is at least the compressed size of the state.
 	Bound int  `json:"bound,omitempty"`
@@ -41,6 +46,8 @@ type record struct {
 	Ended int64 `json:"ended,omitempty"`
 	// Halt is why the step never began.
 	Halt *fault `json:"halt,omitempty"`
+	// Resumed is true for a step that began in an earlier attempt, and so is never skipped.
+	Resumed bool `json:"resumed,omitempty"`
 	// Round grows when work that was undone is done again, which needs new idempotency keys.
 	Round    int                   `json:"round,omitempty"`
 	Undone   int                   `json:"undone,omitempty"`
@@ -64,6 +71,8 @@ type outcome struct {
 	Failures int       `json:"failures,omitempty"`
 	RetryAt  time.Time `json:"retry_at,omitzero"`
 }
+
+func (r *record) isNew() bool { return r.Began == 0 && r.Halt == nil && !r.Resumed }
 
 func (r *record) call(name string) *outcome {
 	if r.Calls == nil {

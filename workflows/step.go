@@ -115,8 +115,11 @@ func (s *Step) below(id string, hook flow.Hook, shape *flow.Shape, record *recor
 
 // Execute runs the step, unless its condition is false or the work around it has been stopped.
 func (s *Step) Execute(ctx workflow.Context, scope *Scope) error {
-	if s.record.Began == 0 && s.record.Halt == nil && ctx.Err() != nil {
-		s.record.Halt = stopOf(ctx, s)
+	if s.record.isNew() {
+		gate, inline := s.run.gate, s.shape.Inline || s.shape.Kind != flow.KindStage
+		if workflow.Await(ctx, func() bool { return gate.admits(ctx, inline) }) != nil || ctx.Err() != nil {
+			s.record.Halt = stopOf(ctx, s)
+		}
 	}
 	if s.record.Halt != nil {
 		s.Skip(ctx, scope)
@@ -131,6 +134,8 @@ func (s *Step) Execute(ctx workflow.Context, scope *Scope) error {
 	}
 	if err == nil {
 		err = s.executeKind(ctx, scope)
+	} else {
+		err = s.failToBegin(ctx, scope, err)
 	}
 	s.record.Ended = cmp.Or(s.record.Ended, s.run.clock(ctx))
 	if s.fault = s.claim(err); s.fault != nil {
@@ -139,6 +144,16 @@ func (s *Step) Execute(ctx workflow.Context, scope *Scope) error {
 	}
 	s.conclude(flow.Success)
 	return nil
+}
+
+// failToBegin deals with a condition or parameters that could not be computed. A flow follows its strategy, so that its hooks tell of it.
+func (s *Step) failToBegin(ctx workflow.Context, scope *Scope, err error) error {
+	SkipAll(ctx, s.Children(), scope)
+	if s.shape.Kind != flow.KindFlow || faultOf(s, err).Stop != 0 {
+		return err
+	}
+	s.executed = true
+	return s.followStrategy(ctx, scope, err)
 }
 
 // prepare settles the step's condition and parameters.
@@ -181,25 +196,6 @@ func (s *Step) executeKind(ctx workflow.Context, scope *Scope) error {
 		return s.kind().Execute(ctx, s, scope)
 	}
 	return s.inTime(ctx, func(ctx workflow.Context) error { return s.kind().Execute(ctx, s, scope) })
-}
-
-// arrivalGrace lets what came while no worker ran settle in its inbox and reach its wait.
-const arrivalGrace = 5 * time.Second
-
-// inTime stops work when the step's timeout, if it has one, runs out.
-func (s *Step) inTime(ctx workflow.Context, work func(workflow.Context) error) error {
-	if s.shape.Timeout == 0 {
-		return work(ctx)
-	}
-	ctx, stop := withStop(ctx, s.level)
-	var grace time.Duration
-	if s.shape.Kind == flow.KindWait || s.shape.Kind == flow.KindStream {
-		grace = arrivalGrace
-	}
-	stop.at(ctx, s.began().Add(s.shape.Timeout), grace, flow.FailureTimeout, s.shape.Kind+" "+s.id+" timed out after "+s.shape.Timeout.String())
-	err := work(ctx)
-	stop.cancel()
-	return err
 }
 
 func (s *Step) began() time.Time { return s.run.timeOf(s.record.Began) }

@@ -14,6 +14,8 @@ type stopper struct {
 	level  int
 	cancel workflow.CancelFunc
 	reason *fault
+	// pending is true once [Run.stop] has been asked for.
+	pending bool
 }
 
 type stopperKey struct{}
@@ -36,24 +38,6 @@ func (s *stopper) stop(kind, message string) {
 		s.reason = &fault{Failure: flow.Failure{Type: kind, Message: message}, Stop: s.level}
 		s.cancel()
 	}
-}
-
-// at stops ctx at the deadline, unless it is cancelled before. If the deadline is
-// noticed more than grace late, no worker was running, and the work gets that long to catch up.
-func (s *stopper) at(ctx workflow.Context, deadline time.Time, grace time.Duration, kind, message string) {
-	if !deadline.After(workflow.Now(ctx)) {
-		s.stop(kind, message)
-		return
-	}
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		err := sleepUntil(ctx, deadline, "deadline")
-		if now := workflow.Now(ctx); err == nil && grace > 0 && now.Sub(deadline) > grace {
-			err = sleepUntil(ctx, now.Add(grace), "catch up")
-		}
-		if err == nil {
-			s.stop(kind, message)
-		}
-	})
 }
 
 // stopOf says why step's cancelled context was stopped. The outermost reason counts.

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	commonpb "go.temporal.io/api/common/v1"
 	enumspb "go.temporal.io/api/enums/v1"
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/api/serviceerror"
@@ -30,6 +31,30 @@ func Fetch(ctx context.Context, c client.Client, workflowID, runID string) (even
 		return nil, serviceerror.NewNotFound("the history of " + workflowID + " is empty")
 	}
 	return events, nil
+}
+
+// LostTask reports whether a workflow task that had begun has failed or timed out since the last one that was completed.
+func LostTask(ctx context.Context, c client.Client, namespace, workflowID, runID string) (bool, error) {
+	request := &workflowservice.GetWorkflowExecutionHistoryReverseRequest{
+		Namespace: namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: workflowID, RunId: runID}, MaximumPageSize: 16,
+	}
+	for {
+		page, err := c.WorkflowService().GetWorkflowExecutionHistoryReverse(ctx, request)
+		if err != nil {
+			return false, err
+		}
+		for _, event := range page.GetHistory().GetEvents() {
+			if event.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED {
+				return false, nil
+			}
+			if event.GetWorkflowTaskFailedEventAttributes().GetStartedEventId()+event.GetWorkflowTaskTimedOutEventAttributes().GetStartedEventId() > 0 {
+				return true, nil
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			return false, nil
+		}
+	}
 }
 
 // IsGone reports whether err is the server's own answer that the workflow is missing or closed.

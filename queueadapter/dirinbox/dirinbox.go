@@ -74,4 +74,12 @@ func New(config Config) (*Source, error) {
 	return &Source{config: config, writers: askSystem, keepOriginal: keepOriginal}, nil
 }
 
+// Settling is how long a finished file lies in the folder before it is taken.
+func (s *Source) Settling() time.Duration {
+	if s.config.Ready != ReadySettle {
+		return 0
+	}
+	return s.config.Settle
+}
+
 func (s *Source) path(name string) string { return filepath.Join(s.config.Dir, name) }

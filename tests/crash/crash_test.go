@@ -79,7 +79,9 @@ type siege struct {
 	unsent  []*file
 	// startup is how long the latest start took.
 	startup time.Duration
-	kills   map[string]int
+	// last is the process that finishes the work.
+	last  *testcli.Process
+	kills map[string]int
 }
 
 func newSiege(t *testing.T, dir string, random *rand.Rand, plan *plan) *siege {
@@ -207,7 +209,7 @@ func exists(path string) bool {
 
 // finish serves the project until its work is done, or until the ledger has stood still for too long.
 func (s *siege) finish() evidence {
-	s.project.Up()
+	s.last = s.project.Up()
 	for size, grew := int64(0), time.Now(); time.Since(grew) < testcli.Patience; time.Sleep(time.Second) {
 		s.send(len(s.unsent), 0)
 		if now := s.ledgerSize(); now > size {

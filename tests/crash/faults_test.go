@@ -74,6 +74,7 @@ func TestCheckerCatchesSpoiledEvidence(t *testing.T) {
 		require.Contains(t, check(s.plan, spoiled).broken(), rule)
 	}
 
+	s.last.Kill() // its sweep would notice the damage, and change the record
 	require.NoError(t, os.Truncate(clean.records[0].Path, 1))
 	require.Equal(t, []string{ruleBytes}, check(s.plan, gather(t, s.project)).broken())
 	require.NoError(t, os.Remove(clean.records[0].Path))

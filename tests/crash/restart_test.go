@@ -60,6 +60,26 @@ wait`)
 	require.NotEqual(t, keys[0], keys[2])
 }
 
+func TestCancelAfterAKillUndoesTheInlineStagesThatWereNotRecorded(t *testing.T) {
+	t.Parallel()
+	p := testcli.New(t, `
+flows:
+  job:
+    stages:
+      - {id: a, inline: true, run: touch a, cancel: rm a}
+      - {id: b, inline: true, run: 'test -e b || { touch b; echo hanging >began; sleep 600; }', cancel: rm b}
+      - {id: c, run: touch c}
+`)
+	run := p.Start("run", "job", "--id", "one")
+	p.AwaitLine("began", "hanging")
+	require.True(t, run.Kill())
+	report := testcli.JSON[*flow.Report](p, 0, "cancel", "one")
+	require.Equal(t, flow.Skipped, report.Stage("c").Status)
+	for _, name := range []string{"a", "b", "c"} {
+		require.NoFileExists(t, p.Path(name))
+	}
+}
+
 const (
 	beforeEdit = `
 flows:

@@ -93,7 +93,7 @@ func TestAClientWithoutFlowsAndWithoutAWorker(t *testing.T) {
 
 	harness.Start(t, config)
 	assert.Equal(t, "9223372036854775807", string(harness.Finish(t, engine, good, flow.Success).Data["n"]))
-	assert.Equal(t, `flow f needs the parameter "n"`, harness.Finish(t, engine, lacking, flow.Failed).Error)
+	assert.Equal(t, `flow f needs the parameter "n"`, harness.Finish(t, engine, lacking, flow.Cancelled).Error)
 	assert.Equal(t, `no such flow: "ff"; did you mean "f"?`, harness.Finish(t, engine, misspelt, flow.Failed).Error)
 }
 

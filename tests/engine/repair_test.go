@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -132,4 +134,51 @@ func TestATerminatedRunCanBeUndoneOrContinued(t *testing.T) {
 			assert.Equal(t, want, j.take())
 		})
 	}
+}
+
+func TestRetryForgetsNothingThatAnUndoNeeds(t *testing.T) {
+	t.Parallel()
+	for name, retried := range map[string]bool{"the retry fails too": true, "the retry never begins": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var j journal
+			var tried atomic.Bool
+			halfDone := flow.Func("b", func(ctx *flow.Context) error {
+				if tried.Swap(true) {
+					return errBroken
+				}
+				return cmp.Or(ctx.Set("made", "R1"), j.hang(ctx))
+			}).Timeout(50 * time.Millisecond).OnCancel(func(ctx *flow.Context) error {
+				made, err := flow.Key[string]("made").Get(ctx)
+				j.note("undo "+made, ctx)
+				return err
+			})
+			config := harness.Config(t, flow.New("f", flow.New("inner", j.stage("a", succeed), halfDone)).Strategy(flow.IgnoreOnError))
+			first, engine := harness.Start(t, config), harness.Dial(t, config)
+			id := harness.Begin(t, engine, "f", nil)
+			harness.Finish(t, engine, id, flow.Failed)
+			j.take()
+			if retried {
+				retry(t, engine, id, flow.Failed)
+			}
+			harness.Stop(t, first)
+			if !retried {
+				require.NoError(t, engine.Retry(harness.Context(t), id))
+			}
+			require.NoError(t, engine.Cancel(harness.Context(t), id))
+			harness.Start(t, config)
+			harness.Finish(t, engine, id, flow.Cancelled)
+			assert.Equal(t, []string{"undo R1", "undo a"}, j.take())
+		})
+	}
+}
+
+func TestAFlowWhoseParametersFailFollowsItsStrategy(t *testing.T) {
+	t.Parallel()
+	var j journal
+	engine := harness.Engine(t, flow.New("f", j.stage("a", succeed)).OnCancel(j.action("alert", succeed)).
+		WithFunc(func(*flow.Context) (flow.Params, error) { return nil, errBroken }))
+	report := harness.Finish(t, engine, harness.Begin(t, engine, "f", nil), flow.Cancelled)
+	assert.Equal(t, flow.Skipped, report.Stage("a").Status)
+	assert.Equal(t, []string{"alert"}, j.take())
 }

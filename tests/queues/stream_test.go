@@ -113,14 +113,15 @@ func TestRetryRepeatsOnlyTheBatchThatFailed(t *testing.T) {
 func TestWhatABodyWaitedForIsCommittedWithItsBatch(t *testing.T) {
 	t.Parallel()
 	var seen ledger
-	var fixed atomic.Bool
-	p := newProject(t, flow.New("f", streamOf(1, flow.WaitFile("w", "part*"), seen.reader()), failUntil(&fixed))).start()
+	p := newProject(t, flow.New("f", streamOf(2, flow.WaitFile("w", "part*"), seen.reader()))).start()
 	p.send(row(1))
 	p.drop("part1", "1")
 	run := p.begin("f", nil)
+	harness.Until(t, "the body has run", func() bool { return len(seen.all()) == 1 })
+	p.rest(run)
+	require.NoError(t, p.Cancel(p.ctx, run))
 	p.finish(run, flow.Cancelled)
 	p.await("1 consumed", "part1 consumed")
-	fixed.Store(true)
 	p.send(row(2))
 	p.drop("part2", "2")
 	require.NoError(t, p.Retry(p.ctx, run))

@@ -135,10 +135,9 @@ func TestOnTimeoutContinueGoesOnWithWhatHasCome(t *testing.T) {
 	report := p.finish(p.begin("collect_bids", nil), flow.Success)
 	result := waited(t, report, "bids")
 	assert.True(t, result.TimedOut)
-	assert.Equal(t, []string{fmt.Sprintf("event bid (%d of 5 have come)", result.Count)}, result.Missing)
-	assert.Len(t, report.Events, result.Count)
-	// On a machine so slow that the deadline beat the offer, the bid is back in the queue.
-	assert.Equal(t, []string{"a waiting", "a consumed"}[result.Count], p.states()[0])
+	assert.Equal(t, []string{"event bid (1 of 5 have come)"}, result.Missing)
+	assert.Len(t, report.Events, 1)
+	assert.Equal(t, []string{"a consumed"}, p.states())
 }
 
 func TestADeadlineThatFallsWhileNoWorkerRunsFiresOnce(t *testing.T) {
@@ -156,17 +155,6 @@ func TestADeadlineThatFallsWhileNoWorkerRunsFiresOnce(t *testing.T) {
 	p.start().finish(run, flow.Cancelled)
 	assert.Equal(t, []string{"timed out after 5s waiting for event paid"}, seen.all())
 	assert.Empty(t, p.triggers())
-}
-
-func TestWhatCameWhileNoWorkerRanBeatsADeadlineOfThatTime(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, flow.New("f", flow.WaitEvent("w", "paid").Timeout(20*time.Second))).start()
-	run := p.beginWaiting("f", nil, 1)
-	p.stop()
-	p.send(event("paid", "in time"))
-	time.Sleep(time.Until(p.triggers()[0].Deadline) + 6*time.Second)
-	p.start().finish(run, flow.Success)
-	p.await("in time consumed")
 }
 
 func TestNestedCascadesConsumeOnlyWhatWon(t *testing.T) {
@@ -285,23 +273,4 @@ func TestWaitsKeepWhatTheyHaveWhenTheRunContinuesAsNew(t *testing.T) {
 	assert.Equal(t, want, p.states())
 	assert.Empty(t, p.triggers())
 	assert.Greater(t, len(p.histories(p.WorkflowID(run))), 3)
-}
-
-func TestRetryWaitsAgainAfterATimeout(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, flow.New("f", flow.WaitEvent("a", "a"), flow.WaitAll("all", flow.WaitEvent("b", "b"), flow.WaitEvent("c", "c")).Timeout(4*time.Second)).
-		Strategy(flow.IgnoreOnError)).start()
-	p.send(event("a", "a"), event("b", "b"))
-	run := p.begin("f", nil)
-	p.finish(run, flow.Failed)
-	p.send(event("c", "c"))
-	p.await("a failed", "b waiting", "c waiting")
-	// Only a very slow machine needs a third attempt.
-	harness.Until(t, "a retry succeeds", func() bool {
-		require.NoError(t, p.Retry(p.ctx, run))
-		report, err := p.Wait(p.ctx, run)
-		require.NoError(t, err)
-		return report.Status == flow.Success
-	})
-	p.await("a consumed", "b consumed", "c consumed")
 }

@@ -75,6 +75,10 @@ type Trigger struct {
 	Execution string    `json:"execution,omitempty"`
 	Since     time.Time `json:"since"`
 	Deadline  time.Time `json:"deadline,omitzero"`
+	// Started is when the run began.
+	Started time.Time `json:"started,omitzero"`
+	// Closing asks for an offer even of nothing, since the wait's time is up.
+	Closing bool `json:"closing,omitempty"`
 
 	File  string            `json:"file,omitempty"`
 	Where map[string]string `json:"where,omitempty"`
@@ -191,6 +195,8 @@ type Offer struct {
 	Arrivals []flow.Arrival `json:"arrivals,omitempty"`
 	Upto     int            `json:"upto,omitempty"`
 	Checked  bool           `json:"checked,omitempty"`
+	// Last tells a closing trigger that nothing else is held for it.
+	Last bool `json:"last,omitempty"`
 }
 
 // Start asks for the one run of a flow that an arrival starts.

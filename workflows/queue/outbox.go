@@ -15,11 +15,13 @@ const (
 
 // scheduleOffer keeps one offer at most on its way to a wait, so that a run that is slow or down is not flooded.
 func (s *State) scheduleOffer(armed *Armed) {
-	if !armed.offering && armed.Acked < len(armed.Held) {
+	if !armed.offering && armed.isOwed() {
 		armed.offering = true
 		s.offers = append(s.offers, armed)
 	}
 }
+
+func (a *Armed) isOwed() bool { return a.Acked < len(a.Held) || a.Closing && !a.answered }
 
 // HasWork reports whether [State.Work] may return something.
 func (s *State) HasWork() bool { return len(s.starts)+len(s.offers) > 0 }
@@ -29,7 +31,7 @@ func (s *State) Work() (work Dispatch, found bool) {
 	count, size := 0, 0
 	hasRoom := func() bool { return count < maxDispatch && size < maxDispatchBytes }
 	for ; len(s.offers) > 0 && hasRoom(); s.offers = s.offers[1:] {
-		if armed := s.offers[0]; s.triggers[armed.id()] == armed && armed.Acked < len(armed.Held) {
+		if armed := s.offers[0]; s.triggers[armed.id()] == armed && armed.isOwed() {
 			offer, offerSize := s.offer(armed)
 			work.Offers, count, size = append(work.Offers, offer), count+1, size+offerSize
 		}
@@ -57,6 +59,9 @@ func (s *State) offer(armed *Armed) (offer Offer, size int) {
 		}
 		offer.Arrivals, offer.Upto, size = append(offer.Arrivals, entry.Arrival), offer.Upto+1, size+entry.size()
 	}
+	offer.Last = armed.Closing && offer.Upto == len(armed.Held)
+	// An offer of nothing gets no acknowledgement, and must not hold up the next.
+	armed.answered, armed.offering = offer.Last, offer.Upto > armed.Acked
 	return offer, size
 }
 

@@ -9,7 +9,10 @@ import (
 type router struct {
 	files  []fileRoute
 	events map[string]flow.Route
+	known  map[string]bool
 }
+
+func routeID(file, event string) string { return file + "/" + event }
 
 type fileRoute struct {
 	flow.Route
@@ -17,15 +20,14 @@ type fileRoute struct {
 }
 
 func newRouter(settings *Settings) router {
-	r := router{events: map[string]flow.Route{}}
+	r := router{events: map[string]flow.Route{}, known: map[string]bool{}}
 	if settings == nil {
 		return r
 	}
-	seen := map[string]bool{}
 	for _, starts := range []bool{true, false} {
 		for _, route := range settings.Routes {
-			if id := route.File + "/" + route.Event; starts == (route.Stage == "") && !seen[id] {
-				seen[id] = true
+			if id := routeID(route.File, route.Event); starts == (route.Stage == "") && !r.known[id] {
+				r.known[id] = true
 				r.add(route)
 			}
 		}

@@ -59,25 +59,20 @@ func (s *State) finish(entry *Entry) {
 }
 
 func (s *State) reclaim(request Reclaim) {
-	if s.Unreclaimable(request) != nil {
+	if s.Unreclaimable(request) >= 0 {
 		return
 	}
 	for _, key := range request.Keys {
-		if entry := s.entries[key]; entry != nil && !entry.Final {
+		if entry := s.entries[key]; !entry.Final {
 			s.move(entry, flow.StateConsumed, "", request.Run, s.Now)
 			entry.Attempt = request.Attempt
 		}
 	}
 }
 
-// Unreclaimable returns an entry of the request that has gone another way since the run had it, or nil.
-func (s *State) Unreclaimable(request Reclaim) *Entry {
-	for _, key := range request.Keys {
-		if entry := s.entries[key]; entry != nil && !entry.Reclaimable(request.Run) {
-			return entry
-		}
-	}
-	return nil
+// Unreclaimable returns the index of a key of the request whose entry has been dropped, or has gone another way since the run had it, or -1.
+func (s *State) Unreclaimable(request Reclaim) int {
+	return slices.IndexFunc(request.Keys, func(key string) bool { return s.entries[key] == nil || !s.entries[key].Reclaimable(request.Run) })
 }
 
 // Owner is a run that the queues believe to be live, with what they have for it.

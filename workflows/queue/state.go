@@ -38,6 +38,8 @@ type Armed struct {
 	Seq   int64     `json:"seq"`
 	// offering is true while an offer is on its way, and until it is confirmed.
 	offering bool
+	// answered is true once a closing trigger has been sent all that it holds.
+	answered bool
 }
 
 // Summary is the part of the state that is always small.

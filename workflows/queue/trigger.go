@@ -19,6 +19,7 @@ func (s *State) register(trigger Trigger) {
 	trigger.Keep = nil
 	armed := &Armed{Trigger: trigger, Seq: s.next()}
 	s.arm(armed)
+	s.expectAfterAll(armed)
 	// A wait that is registered again, after a reset or a retry, gets what it had before.
 	for _, entry := range s.takenBy(trigger.Wait) {
 		if keep[Key(entry.Arrival)] || s.wants(armed, entry) {
@@ -36,6 +37,19 @@ func (s *State) register(trigger Trigger) {
 		armed.Acked = len(armed.Held)
 	}
 	s.lanes.touch(trigger.Event, trigger.Key)
+}
+
+// expectAfterAll serves a wait that has been edited out of the project since its run began. What came for it meanwhile was taken for unexpected.
+func (s *State) expectAfterAll(armed *Armed) {
+	if armed.Started.IsZero() || armed.File+armed.Event == "" || s.router.known[routeID(armed.File, armed.Event)] {
+		return
+	}
+	for _, stamp := range s.aging[flow.StateError] {
+		if entry := stamp.entry; entry.Reason == flow.ReasonUnexpected && !entry.Added.Before(armed.Started) && s.wants(armed, entry) {
+			entry.Flow, entry.Stage = armed.Flow, armed.Stage
+			s.move(entry, flow.StateWaiting, "", "", s.Now)
+		}
+	}
 }
 
 // takenBy returns what a wait consumed and could take again, in the order in which it got it.

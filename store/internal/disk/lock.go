@@ -77,36 +77,6 @@ func Abandoned(dir string) iter.Seq2[*os.File, error] {
 	}
 }
 
-// Scratch makes a private folder under dir. If its process dies before release, [Clean] removes it.
-func Scratch(dir string) (path string, release func(), err error) {
-	owner, err := CreateLocked(dir, "")
-	if err != nil {
-		return "", nil, err
-	}
-	path = strings.TrimSuffix(owner.Name(), lockSuffix)
-	if err := os.Mkdir(path, 0o700); err != nil {
-		discard(owner)
-		return "", nil, err
-	}
-	return path, func() { discard(owner) }, nil
-}
-
-// Clean removes the scratch folders of dead processes. What it can't remove waits for the next call.
-func Clean(dir string) {
-	for owner, err := range Abandoned(dir) {
-		if err == nil {
-			discard(owner)
-		}
-	}
-}
-
-func discard(owner *os.File) {
-	if os.RemoveAll(strings.TrimSuffix(owner.Name(), lockSuffix)) == nil {
-		_ = os.Remove(owner.Name())
-	}
-	_ = Unlock(owner)
-}
-
 // IgnoreMissing turns the error of a file that is not there into nil.
 func IgnoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
