@@ -54,12 +54,7 @@ func (e *HTTPError) Error() string { return e.message }
 
 // client is shared, so that stages reuse connections.
 var client = sync.OnceValue(func() *http.Client {
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
-	if standard, ok := http.DefaultTransport.(*http.Transport); ok {
-		transport = standard.Clone()
-	}
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = flow.MaxInFlight, flow.MaxInFlight
-	return &http.Client{Transport: transport, CheckRedirect: checkRedirect}
+	return &http.Client{Transport: newTransport(), CheckRedirect: checkRedirect}
 })
 
 // checkRedirect stops at a redirect that would take the headers to another
