@@ -72,7 +72,7 @@ func (r Request) Do(ctx *flow.Context) (*Response, error) {
 	if err := CheckURL(r.URL); err != nil {
 		return nil, fmt.Errorf("send request: %w", err)
 	}
-	request, err := http.NewRequestWithContext(ctx, r.Method, escapeSpaces(r.URL), bytes.NewReader(r.Body))
+	request, err := http.NewRequestWithContext(ctx, r.Method, escapeLiterals(r.URL), bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, fmt.Errorf("send request: %w", withoutURL(err))
 	}

@@ -93,3 +93,12 @@ func TestBodyEscaping(t *testing.T) {
 		assert.Equal(t, c.want, got)
 	}
 }
+
+func TestLiteralTextInAURLIsEscaped(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) }))
+	defer server.Close()
+	response, err := httpcall.Request{Method: "GET", URL: server.URL + `/é/a%2Fb?r=é "订"+%26[]`}.Do(flow.NewContext(t.Context(), flow.Info{}, flow.Data{}, flow.Data{}))
+	require.NoError(t, err)
+	assert.Equal(t, `"/%C3%A9/a%2Fb?r=%C3%A9%20%22%E8%AE%A2%22+%26[]"`, string(response.Body))
+	assert.NoError(t, httpcall.CheckURL("http://müller:é@bücher.example/"))
+}

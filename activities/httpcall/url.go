@@ -11,7 +11,7 @@ var hostPart = regexp.MustCompile(`^[\p{L}\p{N}._:\[\]-]+$`)
 
 // CheckURL reports why address cannot be requested. The error does not quote it, as it may hold a secret.
 func CheckURL(address string) error {
-	parsed, err := url.Parse(escapeSpaces(address))
+	parsed, err := url.Parse(escapeLiterals(address))
 	if err != nil {
 		return errors.New("the URL is not well formed; check its host, its port and any % in it")
 	}
@@ -21,8 +21,12 @@ func CheckURL(address string) error {
 	return nil
 }
 
-func escapeSpaces(address string) string {
-	return strings.ReplaceAll(strings.TrimSpace(address), " ", "%20")
+var needsEscaping = regexp.MustCompile("[ \"<>\\\\^`{|}[:^ascii:]]+")
+
+// escapeLiterals encodes the characters that no URL can hold. Go would send them raw in
+// a query, and for one in a path it would encode the path anew, which turns %2F into /.
+func escapeLiterals(address string) string {
+	return needsEscaping.ReplaceAllStringFunc(strings.TrimSpace(address), url.PathEscape)
 }
 
 // Escaper returns a function that escapes a value for its place in a URL, given
