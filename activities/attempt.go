@@ -31,7 +31,7 @@ func (a *attempt) run() (result workflows.Result, err error) {
 	case workflows.MethodExecute:
 		failure = a.execute(&result)
 	case workflows.MethodCancel:
-		failure = a.limited(a.code.Cancel)
+		failure = a.cancel()
 	default:
 		failure = a.limited(func(ctx *flow.Context) (err error) {
 			result.Value, err = a.compute(ctx)
@@ -60,17 +60,26 @@ func (a *attempt) execute(result *workflows.Result) error {
 		a.tell("on_start", a.code.OnStart)
 	}
 	failure := a.limited(a.code.Execute)
-	result.Undo = isTimeout(failure)
+	result.Undo = leavesWork(failure)
 	if failure == nil || a.call.More || a.code.Recover == nil || a.ctx.Err() != nil || a.unfair() != nil {
 		return failure
 	}
 	a.logger.Debug("stage failed and tries to recover", "error", failure)
 	if err := a.limited(a.code.Recover); err != nil {
-		result.Undo = result.Undo || isTimeout(err)
+		result.Undo = result.Undo || leavesWork(err)
 		return fmt.Errorf("%w\nrecover ran after: %w", err, failure)
 	}
 	result.Recovered = true
 	return nil
+}
+
+func (a *attempt) cancel() error {
+	failure := a.limited(a.code.Cancel)
+	if flow.IsAfterWork(failure) {
+		a.logger.Warn("the undo worked, and its output was dropped", "error", failure)
+		return nil
+	}
+	return failure
 }
 
 // conclude tells the listeners of a call's last attempt.
@@ -171,9 +180,10 @@ func (a *attempt) limited(action flow.Action) error {
 	return err
 }
 
-func isTimeout(err error) bool {
+// leavesWork reports whether a call that ended with err has done, or may have done, work to undo.
+func leavesWork(err error) bool {
 	var failure *flow.Failure
-	return errors.As(err, &failure) && failure.Type == flow.FailureTimeout
+	return flow.IsAfterWork(err) || errors.As(err, &failure) && failure.Type == flow.FailureTimeout
 }
 
 func guarded(action flow.Action, ctx *flow.Context) (err error) {

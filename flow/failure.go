@@ -128,3 +128,20 @@ func (f *Failure) Summary() string {
 	}
 	return "stage " + f.Stage + ": " + f.Message
 }
+
+// AfterWork marks an error that came when the stage's work was done, such as a
+// result that cannot be read. The stage fails, and its cancel runs all the same.
+// An undo that returns such an error counts as done. AfterWork(nil) is nil.
+func AfterWork(err error) error {
+	if err == nil {
+		return nil
+	}
+	return afterWork{err}
+}
+
+// IsAfterWork reports whether err is or wraps an error from [AfterWork].
+func IsAfterWork(err error) bool { return errors.As(err, new(afterWork)) }
+
+type afterWork struct{ error }
+
+func (e afterWork) Unwrap() error { return e.error }

@@ -72,7 +72,7 @@ func (r *runtime) run(plan commandPlan) flow.Action {
 		mask := secret.NewMasker(r.secrets)
 		output, failure := r.execute(ctx, plan, mask)
 		for _, key := range slices.Sorted(maps.Keys(output)) {
-			failure = cmp.Or(failure, store(ctx, mask, key, output[key]))
+			failure = cmp.Or(failure, flow.AfterWork(store(ctx, mask, key, output[key])))
 		}
 		return failure
 	}
@@ -148,7 +148,7 @@ func (r *runtime) call(plan requestPlan, key string) flow.Action {
 			if err == nil {
 				err = store(ctx, mask, key, encoded)
 			}
-			failure = cmp.Or(failure, err)
+			failure = cmp.Or(failure, flow.AfterWork(err))
 		}
 		return mask.Error(failure)
 	}

@@ -53,7 +53,7 @@ func (c Command) Run(ctx *flow.Context) (output flow.Data, err error) {
 	if failure != nil && err != nil {
 		_, _ = fmt.Fprintln(ctx.Log, "sluice:", err)
 	}
-	return output, cmp.Or(failure, err)
+	return output, cmp.Or(failure, flow.AfterWork(err))
 }
 
 func (c Command) check() error {

@@ -91,13 +91,17 @@ func (r Request) Do(ctx *flow.Context) (*Response, error) {
 	}
 	defer func() { _ = reply.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(reply.Body, MaxBody+1))
+	succeeded := reply.StatusCode/100 == 2
 	if err != nil {
-		return nil, fmt.Errorf("%s: read response: %w", call, plain(ctx, err))
+		if err = fmt.Errorf("%s: read response: %w", call, plain(ctx, err)); succeeded {
+			err = flow.AfterWork(err)
+		}
+		return nil, err
 	}
 	outcome := strings.TrimSpace(fmt.Sprintf("%s: %d %s", call, reply.StatusCode, http.StatusText(reply.StatusCode)))
 	_, _ = fmt.Fprintln(ctx.Log, outcome)
 	response := newResponse(reply, body)
-	if reply.StatusCode/100 != 2 {
+	if !succeeded {
 		return response, &HTTPError{Status: reply.StatusCode, message: outcome + r.explain(reply, body)}
 	}
 	return response, nil

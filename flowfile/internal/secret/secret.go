@@ -155,13 +155,16 @@ func (w *writer) release(end int) (err error) {
 	return err
 }
 
-// Error masks err's message. Where that changes it, only err's type is kept besides.
+// Error masks err's message. Where that changes it, only err's type and the mark of [flow.AfterWork] are kept besides.
 func (m Masker) Error(err error) error {
 	if err == nil || m.Text(err.Error()) == err.Error() {
 		return err
 	}
 	failure := flow.NewFailure(errors.New(m.Text(err.Error())))
 	failure.Type = flow.NewFailure(err).Type
+	if flow.IsAfterWork(err) {
+		return flow.AfterWork(failure)
+	}
 	return failure
 }
 
