@@ -3,6 +3,8 @@ package activities
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -65,12 +67,19 @@ func (a *attempt) execute(result *workflows.Result) error {
 		return failure
 	}
 	a.logger.Debug("stage failed and tries to recover", "error", failure)
-	if err := a.limited(a.code.Recover); err != nil {
+	if err := a.limited(a.recover); err != nil {
 		result.Undo = result.Undo || leavesWork(err)
 		return fmt.Errorf("%w\nrecover ran after: %w", err, failure)
 	}
 	result.Recovered = true
 	return nil
+}
+
+// recover has a key of its own: under the execute's, a service would answer with that call's failure.
+func (a *attempt) recover(ctx *flow.Context) error {
+	own, sum := *ctx, sha256.Sum256([]byte(ctx.Key+"\x00recover"))
+	own.Key = hex.EncodeToString(sum[:16])
+	return a.code.Recover(&own)
 }
 
 func (a *attempt) cancel() error {
