@@ -20,6 +20,8 @@ type Node struct {
 	templates []*Node
 	starts    Starts
 	mistake   error
+	// inParentsPlace is set by [Node.InParentsPlace].
+	inParentsPlace bool
 }
 
 // New returns a flow that runs stages in order. Inside another flow it is a nested flow.

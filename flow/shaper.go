@@ -44,7 +44,7 @@ func (b *shaper) shape(node *Node, place string, parent *Shape, depth int) *Shap
 	shape.Inline = shape.Inline || parent.Inline && !shape.Once && shape.TaskQueue == ""
 	b.fault(place, node.mistake)
 	b.fault(place, check(node, &shape))
-	b.bind(node.code, place, &shape)
+	b.bind(node.code, b.name(node, place, &shape), &shape)
 	if trigger := shape.Trigger; !b.planning && (trigger.File != "" || trigger.Event != "") {
 		b.addWait(node, Route{Flow: b.flow, Stage: strings.TrimPrefix(place, b.flow+"/"), File: trigger.File, Event: trigger.Event})
 	}
@@ -55,7 +55,15 @@ func (b *shaper) shape(node *Node, place string, parent *Shape, depth int) *Shap
 			b.fault(place, fmt.Errorf("two stages have the id %q", child.ID()))
 		}
 		ids[child.ID()] = true
-		shape.Children = append(shape.Children, b.shape(child, ChildRef(place, "", &child.shape), &shape, depth+1))
+		childPlace := ChildRef(place, "", &child.shape)
+		if node.yieldsPlace() {
+			childPlace = place
+		}
+		built := b.shape(child, childPlace, &shape, depth+1)
+		if node.yieldsPlace() && !b.planning {
+			built.Ref = cmp.Or(built.Ref, place)
+		}
+		shape.Children = append(shape.Children, built)
 	}
 	for _, hook := range slices.Sorted(maps.Keys(node.hooks)) {
 		if shape.Hooks == nil {
@@ -66,6 +74,23 @@ func (b *shaper) shape(node *Node, place string, parent *Shape, depth int) *Shap
 	}
 	b.addTemplates(node.templates, place, depth)
 	return &shape
+}
+
+// InParentsPlace gives the only stage of a flow that flow's name in the catalog. A run
+// finds code by name, so putting a flow around a node then hides no code from older runs.
+func (n *Node) InParentsPlace() *Node { return n.with(func(n *Node) { n.inParentsPlace = true }) }
+
+func (n *Node) yieldsPlace() bool {
+	return len(n.children) == 1 && n.children[0].inParentsPlace && len(n.hooks) == 0
+}
+
+// name returns the name of a node's own code, which steps aside for a child that takes its place.
+func (b *shaper) name(node *Node, place string, shape *Shape) string {
+	if b.planning || node.code == nil || !node.yieldsPlace() {
+		return place
+	}
+	shape.Ref = place + "~outer"
+	return shape.Ref
 }
 
 func (b *shaper) addTemplates(templates []*Node, place string, depth int) {

@@ -209,7 +209,7 @@ func (l *loader) useGo(s scope, id string, spec *stageSpec, params *parameters) 
 	}
 	if shape.Has(flow.FuncParams) && len(params.computed) > 0 || shape.Has(flow.FuncIf) && spec.has("if") {
 		// A node has one condition and one computation of parameters, and these are taken.
-		return flow.New(id, node)
+		return flow.New(id, node.InParentsPlace())
 	}
 	if shape.Kind == flow.KindFlow && !shape.Has(flow.FuncParams) {
 		params.keepCallers(slices.Collect(maps.Keys(shape.Params)))

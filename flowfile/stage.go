@@ -190,7 +190,15 @@ func (l *loader) forEach(s scope, id, kind string, spec *stageSpec) *flow.Node {
 	if s = s.child(bodyID); kind == "stages" && !eachIf && len(spec.present(append(flowOnlyKeys(), "params")...)) == 0 {
 		body = l.stageList(l.enter(s, spec.place, &spec.bodySpec), spec.Stages)
 	} else {
-		each := l.single(s.child(id), id, kind, spec)
+		// A group's stages have the same names with and without this node around them, so that a retry finds them after an edit.
+		inner, isGroup := s.child(id), kind == "stages" || kind == "parallel" || kind == "use" && l.flows[spec.Use] != nil
+		if isGroup {
+			inner.path = s.path
+		}
+		each := l.single(inner, id, kind, spec)
+		if isGroup {
+			each = each.InParentsPlace()
+		}
 		if eachTimeout {
 			each = withTimeout(each, &spec.bodySpec)
 		}
