@@ -170,6 +170,13 @@ flows:
 	assert.Equal(t, []any{"item", time.Minute, "s"}, []any{b.Item, b.Timeout, b.Children[0].Children[0].ID})
 }
 
+func TestForEachOfAParallelGroup(t *testing.T) {
+	loop := shapeOf(t, load(t, oneStage(`{id: l, for_each: [1], limit: 2, fail_fast: true, parallel: [{id: a, run: x}]}`)), "f").Children[0]
+	group := loop.Children[0].Children[0]
+	assert.Equal(t, []any{true, 2, true, 0}, []any{loop.FailFast, loop.Limit, group.FailFast, group.Limit})
+	assert.ErrorContains(t, problems(t, oneStage(`{id: l, for_each: [1], limit: 1, parallel: [{id: a, run: x}]}`)), "limit counts the items")
+}
+
 func TestWaits(t *testing.T) {
 	project := load(t, `
 flows:

@@ -97,6 +97,10 @@ func (spec *stageSpec) checkKeys(kind string) {
 	if !loop && kind != "parallel" {
 		spec.refuse("", "applies to parallel and for_each", "limit", "fail_fast")
 	}
+	if loop && kind == "parallel" && spec.Limit == 1 {
+		spec.key("limit").fault("to limit the branches, put the parallel inside stages; items run one at a time without a limit",
+			"limit counts the items of for_each, so 1 has no effect on the branches")
+	}
 	if kind != "stages" && kind != "use" {
 		spec.refuse("put this stage inside one that has stages", "applies to a flow", flowOnlyKeys()...)
 	}
@@ -132,6 +136,8 @@ func (l *loader) single(outer scope, id, kind string, spec *stageSpec) *flow.Nod
 	case "parallel":
 		if node = flow.Parallel(id, l.stageList(s, spec.Parallel)...); !spec.has("for_each") {
 			node = groupSettings(node, spec)
+		} else if spec.FailFast {
+			node = node.FailFast() // the loop has it too, for the other items
 		}
 	}
 	return params.apply(node)
