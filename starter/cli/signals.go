@@ -43,7 +43,7 @@ func (a *app) drain(grace context.Context, w *worker.Worker, signals <-chan os.S
 			cutOff()
 		case <-over:
 			if over = nil; w.Running() > 0 {
-				a.note("Stopping %s. Each runs again on the next worker.", count(w.Running(), "stage"))
+				a.note("Stopping %s. The next worker runs each again, unless it is marked once.", count(w.Running(), "stage"))
 			}
 		case <-moment:
 			if over != nil && w.Running() > 0 {
