@@ -64,6 +64,8 @@ func Main(options Options) int {
 func Run(ctx context.Context, options Options, args []string, streams Streams) int {
 	options.Name = cmp.Or(options.Name, "sluice")
 	a := &app{Options: options, caller: ctx, in: streams.In, out: streams.Out, screen: view.NewScreen(streams.Err)}
+	a.brokenPipes = make(chan os.Signal, 1)
+	defer signal.Stop(a.brokenPipes)
 	ctx, stop := signal.NotifyContext(ctx, stopSignals()...)
 	defer stop()
 	// A second signal then ends the process, unless the command listens for it.
@@ -92,6 +94,8 @@ type app struct {
 	out    io.Writer
 	screen *view.Screen
 	logger *slog.Logger
+	// brokenPipes takes SIGPIPE from the call of listen until the last message has been written.
+	brokenPipes chan os.Signal
 
 	file, dataDir string
 	json, verbose bool

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -19,7 +21,11 @@ func stopSignals() []os.Signal {
 }
 
 // listen delivers each signal that asks the command to stop, until release is called.
+// A command that listens has work to finish, so from here on it also outlives the readers of its output.
 func (a *app) listen() (_ <-chan os.Signal, release func()) {
+	// Commands that stages run would inherit an ignored SIGPIPE, but not a handled one.
+	signal.Notify(a.brokenPipes, syscall.SIGPIPE)
+	a.out = unreadOutput{a.out}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, stopSignals()...)
 	forget := context.AfterFunc(a.caller, func() { signals <- syscall.SIGTERM })
@@ -27,6 +33,17 @@ func (a *app) listen() (_ <-chan os.Signal, release func()) {
 		forget()
 		signal.Stop(signals)
 	}
+}
+
+// unreadOutput drops what nobody reads any more.
+type unreadOutput struct{ io.Writer }
+
+func (o unreadOutput) Write(p []byte) (int, error) {
+	n, err := o.Writer.Write(p)
+	if errors.Is(err, syscall.EPIPE) {
+		return len(p), nil
+	}
+	return n, err
 }
 
 // drain stops a worker. Its stages can finish until grace ends or a signal comes.
