@@ -89,6 +89,7 @@ func (t *attendant) standInConfig(ctx context.Context) (worker.Config, error) {
 
 // attend waits for the run's end, prints its report and stops the stand-in.
 func (t *attendant) attend() error {
+	_ = uninterrupted(t.noteUnservedQueues) // it is only advice
 	report, err := t.await()
 	if err == nil {
 		outcome := t.conclude(report)
@@ -103,6 +104,27 @@ func (t *attendant) attend() error {
 		return &exitError{code: exitTrouble}
 	}
 	return err
+}
+
+// noteUnservedQueues explains why stages will wait. A stand-in serves such queues itself.
+func (t *attendant) noteUnservedQueues(ctx context.Context) error {
+	if t.standIn != nil || t.project == nil {
+		return nil
+	}
+	shape, err := t.project.catalog.Shape(t.flow)
+	if err != nil {
+		return err
+	}
+	seen := map[string]bool{"": true}
+	shape.Walk(func(stage *flow.Shape) {
+		if queue := stage.TaskQueue; !seen[queue] {
+			seen[queue] = true
+			if served, err := t.served(ctx, t.engine, queue); err == nil && !served {
+				t.note("No up serves the task queue %s, so its stages wait for a worker. To serve it: %s", queue, t.commandLine("up", "--task-queue", queue))
+			}
+		}
+	})
+	return nil
 }
 
 func (t *attendant) dismiss(grace context.Context) {

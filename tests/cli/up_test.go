@@ -73,6 +73,16 @@ func TestRunLeavesATaskQueueToItsOwnWorker(t *testing.T) {
 	assert.Equal(t, "r first by run\nr second began\nr second ended\nr third by gpu\n", p.Read("ledger"))
 }
 
+func TestRunNamesATaskQueueThatNobodyServes(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "flows: {f: {stages: [{id: a, task_queue: gpu, run: 'true'}]}}")
+	p.Up("--task-queue", "default")
+	run := p.Start("run", "f").Says("sluice up --task-queue gpu")
+	p.Up("--task-queue", "gpu")
+	run.Expect(0)
+	assert.NotContains(t, p.Run(0, "run", "f").Stderr(), "task queue")
+}
+
 // One project's embedded server, with its mutual TLS, is the cluster of another.
 func TestOnACluster(t *testing.T) {
 	t.Parallel()
