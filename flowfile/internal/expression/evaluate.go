@@ -7,7 +7,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sluiceflow/sluice/flow"
@@ -198,26 +197,4 @@ func missing(ref *reference, steps int, parent any) error {
 		why = ref.upTo(steps-1) + " is " + describe(parent)
 	}
 	return fmt.Errorf("%s has no value; %s", ref.upTo(steps), why)
-}
-
-// withNumbers makes numbers fit for arithmetic, in place. A whole number past int64 keeps its digits instead.
-func withNumbers(value any) any {
-	switch value := value.(type) {
-	case json.Number:
-		if whole, err := value.Int64(); err == nil {
-			return int(whole)
-		}
-		if fraction, err := value.Float64(); err == nil && strings.ContainsAny(string(value), ".eE") {
-			return fraction
-		}
-	case []any:
-		for i, item := range value {
-			value[i] = withNumbers(item)
-		}
-	case map[string]any:
-		for key, item := range value {
-			value[key] = withNumbers(item)
-		}
-	}
-	return value
 }

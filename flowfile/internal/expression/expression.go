@@ -49,7 +49,7 @@ func Compile(source string) (*Expression, error) {
 	if ref := plainReference(source); ref != nil {
 		return &Expression{source: source, references: []*reference{ref}}, nil
 	}
-	rewriter := newRewriter()
+	rewriter := newRewriter(source)
 	program, err := expr.Compile(source, append(functions(), expr.Env(environment{}), expr.Optimize(false), expr.Patch(rewriter))...)
 	mistake := rewriter.finish()
 	if located, ok := errors.AsType[*file.Error](err); ok && mistake == nil {
@@ -77,7 +77,7 @@ func plainReference(source string) *reference {
 	if err != nil {
 		return nil
 	}
-	rewriter := newRewriter()
+	rewriter := newRewriter(source)
 	if ast.Walk(&tree.Node, rewriter); rewriter.finish() != nil {
 		return nil
 	}
@@ -108,10 +108,10 @@ func (e *Expression) Value(ctx *flow.Context) (any, error) {
 	if located, ok := errors.AsType[*file.Error](err); ok {
 		err = cmp.Or(located.Prev, errors.New(located.Message))
 	}
-	if err != nil {
-		return nil, e.failure(err)
+	if err == nil {
+		value, err = withTextKeys(value)
 	}
-	return value, nil
+	return value, e.failure(err)
 }
 
 // Text evaluates the expression to text. A list or an object is written as JSON.

@@ -17,13 +17,23 @@ import (
 )
 
 // functions adds secret, and replaces the built-in functions that would read the
-// clock, follow a map's random order, print Go's syntax or round a large number.
+// clock, follow a map's random order, print Go's syntax, round a number or overflow.
+// The names with a space are for the rewriter.
 func functions() []expr.Option {
 	return []expr.Option{
 		expr.DisableBuiltin("now"),
 		unary("secret", func(name any) (any, error) { return secret.Lookup(fmt.Sprint(name)) }),
 		unary("string", func(value any) (any, error) { return asText(value) }),
 		unary("fromJSON", fromJSON),
+		unary("toJSON", toJSON),
+		unary("int", toInt),
+		unary("float", toFloat),
+		unary("abs", abs),
+		expr.Function("min", extreme("min"), new(func(any, ...any) any)),
+		expr.Function("max", extreme("max"), new(func(any, ...any) any)),
+		unary(" sum", sum),
+		unary(" operand", operand),
+		expr.Function(" operate", func(arguments ...any) (any, error) { return operate(arguments[0].(string), arguments[1], arguments[2]) }),
 		inKeyOrder("keys", func(key, _ any) any { return key }),
 		inKeyOrder("values", func(_, value any) any { return value }),
 		inKeyOrder("toPairs", func(key, value any) any { return []any{key, value} }),
@@ -59,6 +69,45 @@ func fromJSON(argument any) (any, error) {
 	return withNumbers(value), err
 }
 
+func toJSON(value any) (any, error) {
+	value, err := withTextKeys(value)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := json.MarshalIndent(value, "", "  ")
+	return string(encoded), err
+}
+
+// withTextKeys makes JSON objects of the maps that groupBy and fromPairs give, whose keys can be anything.
+func withTextKeys(value any) (_ any, err error) {
+	if list, isList := asList(value).([]any); isList {
+		for i, item := range list {
+			if list[i], err = withTextKeys(item); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	}
+	entries := reflect.ValueOf(value)
+	if entries.Kind() != reflect.Map {
+		return value, nil
+	}
+	object := make(map[string]any, entries.Len())
+	for key, item := range entries.Seq2() {
+		name, err := asText(key.Interface())
+		if err != nil {
+			return nil, fmt.Errorf("write an object's key: %w", err)
+		}
+		if _, taken := object[name]; taken {
+			return nil, errors.New("two keys of an object are the same as text")
+		}
+		if object[name], err = withTextKeys(item.Interface()); err != nil {
+			return nil, err
+		}
+	}
+	return object, nil
+}
+
 func asText(value any) (string, error) {
 	switch value := value.(type) {
 	case nil:
@@ -70,10 +119,14 @@ func asText(value any) (string, error) {
 	case fmt.Stringer:
 		return value.String(), nil
 	}
+	value, err := withTextKeys(value)
+	if err != nil {
+		return "", err
+	}
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
+	err = encoder.Encode(value)
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 

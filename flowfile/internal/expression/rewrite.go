@@ -1,7 +1,9 @@
 package expression
 
 import (
+	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -56,9 +58,11 @@ func roots() map[string][]string {
 	}
 }
 
-// rewriter turns each reference into a call that decodes only what it names, and
-// makes each computed value count towards the expression's cost. It sees children before parents.
+// rewriter turns each reference into a call that decodes only what it names, hands
+// calculations to the functions for numbers, and makes each computed value count towards the
+// expression's cost. It sees children before parents, and sees the middle of a < b < c twice.
 type rewriter struct {
+	source     []rune
 	roots      map[string][]string
 	references []*reference
 	calls      map[ast.Node]*reference
@@ -69,7 +73,9 @@ type rewriter struct {
 	mistake  *SyntaxError
 }
 
-func newRewriter() *rewriter { return &rewriter{roots: roots(), calls: map[ast.Node]*reference{}} }
+func newRewriter(source string) *rewriter {
+	return &rewriter{source: []rune(source), roots: roots(), calls: map[ast.Node]*reference{}}
+}
 
 // Visit implements [ast.Visitor].
 func (r *rewriter) Visit(slot *ast.Node) {
@@ -84,27 +90,84 @@ func (r *rewriter) Visit(slot *ast.Node) {
 		}
 		r.declared = append(r.declared, node.Name)
 	case *ast.BinaryNode:
-		switch node.Operator {
-		case "??":
-			r.allowMissing(node.Left)
-		case "==", "!=":
-			r.allowMissing(node.Left)
-			r.allowMissing(node.Right)
-		case "+":
-			charge(slot)
+		r.binary(slot, node)
+	case *ast.UnaryNode:
+		if sign, isSign := map[string]int{"-": -1, "+": 1}[node.Operator]; isSign {
+			ast.Patch(slot, callTo(" operate", &ast.StringNode{Value: "*"}, &ast.IntegerNode{Value: sign}, node.Node))
+		}
+	case *ast.FloatNode:
+		if written := string(r.source[node.Location().From:node.Location().To]); plainFraction.MatchString(written) {
+			ast.Patch(slot, callTo(" spend", &ast.ConstantNode{Value: withNumbers(json.Number(written))}))
 		}
 	case *ast.CallNode:
-		r.call(node)
-		charge(slot)
+		if !isRewritten(node) {
+			r.call(node)
+			charge(slot)
+		}
 	case *ast.PredicateNode:
 		charge(&node.Node)
-	case *ast.BuiltinNode, *ast.ArrayNode, *ast.MapNode:
+	case *ast.BuiltinNode:
+		convertArguments(slot, node)
+		charge(slot)
+	case *ast.ArrayNode, *ast.MapNode:
 		charge(slot)
 	}
 }
 
-func callTo(name string, argument ast.Node) *ast.CallNode {
-	return &ast.CallNode{Callee: &ast.IdentifierNode{Value: name}, Arguments: []ast.Node{argument}}
+var plainFraction = regexp.MustCompile(`^(0|[1-9][0-9]*)\.[0-9]+$`)
+
+func (r *rewriter) binary(slot *ast.Node, node *ast.BinaryNode) {
+	switch node.Operator {
+	case "??":
+		r.allowMissing(node.Left)
+	case "==", "!=":
+		r.allowMissing(node.Left)
+		r.allowMissing(node.Right)
+	case "..":
+		node.Left, node.Right = callTo(" operand", node.Left), callTo(" operand", node.Right)
+	}
+	if slices.Contains(operators, node.Operator) {
+		ast.Patch(slot, callTo(" operate", &ast.StringNode{Value: node.Operator}, node.Left, node.Right))
+	}
+	if node.Operator == "+" {
+		charge(slot)
+	}
+}
+
+// convertArguments converts the numbers that a built-in function calculates with, and not those that it passes on.
+func convertArguments(slot *ast.Node, node *ast.BuiltinNode) {
+	if len(node.Arguments) == 0 {
+		return
+	}
+	list, rest := node.Arguments[:1], node.Arguments[1:]
+	each := []ast.Node{&ast.PredicateNode{Node: callTo(" operand", &ast.PointerNode{})}}
+	var operands []ast.Node
+	switch node.Name {
+	case "ceil", "floor", "round", "log2", "mean", "median", "type":
+		operands = node.Arguments
+	case "get", "take", "repeat":
+		operands = rest
+	case "sort":
+		ast.Patch(slot, &ast.BuiltinNode{Name: "sortBy", Arguments: slices.Concat(list, each, rest)})
+	case "sortBy":
+		if key, ok := rest[0].(*ast.PredicateNode); ok {
+			key.Node = callTo(" operand", key.Node)
+		}
+	case "sum":
+		ast.Patch(slot, callTo(" sum", &ast.BuiltinNode{Name: "map", Arguments: slices.Concat(node.Arguments, each)[:2]}))
+	}
+	for i, argument := range operands {
+		operands[i] = callTo(" operand", argument)
+	}
+}
+
+func callTo(name string, arguments ...ast.Node) *ast.CallNode {
+	return &ast.CallNode{Callee: &ast.IdentifierNode{Value: name}, Arguments: arguments}
+}
+
+func isRewritten(call *ast.CallNode) bool {
+	callee, ok := call.Callee.(*ast.IdentifierNode)
+	return ok && strings.HasPrefix(callee.Value, " ")
 }
 
 func charge(slot *ast.Node) { ast.Patch(slot, callTo(" spend", *slot)) }
@@ -124,15 +187,22 @@ func (r *rewriter) member(slot *ast.Node, node *ast.MemberNode) {
 		r.allowMissing(node.Node)
 	}
 	ref := r.calls[node.Node]
-	if ref == nil || node.Method {
+	var step any
+	switch property := node.Property.(type) {
+	case *ast.StringNode:
+		step = property.Value
+	case *ast.IntegerNode:
+		step = property.Value
+	default:
+		node.Property = callTo(" operand", property)
+	}
+	if ref == nil || node.Method || step == nil {
 		return
 	}
-	switch step := node.Property.(type) {
-	case *ast.StringNode:
-		ref.steps, *slot = append(ref.steps, step.Value), node.Node
-	case *ast.IntegerNode:
-		ref.steps, *slot = append(ref.steps, step.Value), node.Node
+	if r.calls[node] == nil {
+		ref.steps, r.calls[node] = append(ref.steps, step), ref
 	}
+	*slot = node.Node
 }
 
 func (r *rewriter) call(node *ast.CallNode) {
@@ -189,7 +259,7 @@ func (r *rewriter) fault(offset int, hint, format string, args ...any) {
 func (r *rewriter) finish() *SyntaxError {
 	names := []string{"params", "data", "file", "event", "run", "error"}
 	for _, name := range r.names {
-		if slices.Contains(r.declared, name.Value) {
+		if slices.Contains(r.declared, name.Value) || strings.HasPrefix(name.Value, " ") {
 			continue
 		}
 		hint := nearest(name.Value, names, "an expression reads "+strings.Join(names, ", ")+"; put text in quotes")
