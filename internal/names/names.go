@@ -2,7 +2,11 @@
 // a colon, so the names of two projects in one namespace never meet.
 package names
 
-import "strings"
+import (
+	"net/url"
+	"regexp"
+	"strings"
+)
 
 // Project is a project's name.
 type Project string
@@ -35,5 +39,18 @@ func (p Project) QueueID() string { return string(p) + "::queues" }
 // QueueTaskQueue keeps the queues' work from waiting behind stages.
 func (p Project) QueueTaskQueue() string { return p.TaskQueue(":queues") }
 
-// ScheduleID is the id of a flow's schedule.
-func (p Project) ScheduleID(flow string) string { return p.TaskQueue(":schedule:" + flow) }
+// ScheduleID is the id of a flow's schedule. It is ASCII because the server's
+// own client, which runs the schedule, sends the id in a header as it is.
+func (p Project) ScheduleID(flow string) string { return ASCII(p.TaskQueue(":schedule:" + flow)) }
+
+// ScheduledFlow is the inverse of ScheduleID. Ours is false for a schedule that is not the project's.
+func (p Project) ScheduledFlow(scheduleID string) (flow string, ours bool) {
+	escaped, ours := strings.CutPrefix(scheduleID, p.ScheduleID(""))
+	flow, err := url.PathUnescape(escaped)
+	return flow, ours && err == nil
+}
+
+var beyondASCII = regexp.MustCompile(`[^ -~]+`)
+
+// ASCII percent-encodes what a gRPC header cannot hold. Ids have no % of their own, so two never become one.
+func ASCII(name string) string { return beyondASCII.ReplaceAllStringFunc(name, url.PathEscape) }
