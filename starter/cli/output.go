@@ -5,9 +5,11 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 	"time"
 	"unicode"
 
@@ -24,7 +26,15 @@ func (a *app) print(result any, inWords func(*printer)) error {
 	}
 	out := &printer{app: a, buffer: bufio.NewWriter(a.out)}
 	inWords(out)
-	return out.buffer.Flush()
+	return unlessUnread(out.buffer.Flush())
+}
+
+// unlessUnread drops the error of writing to a pipe whose reader has gone, which changes no outcome.
+func unlessUnread(err error) error {
+	if errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
 }
 
 // writeJSON also escapes the characters that JSON allows and a terminal acts on.
@@ -44,7 +54,7 @@ func writeJSON(w io.Writer, value any, indent string) error {
 		}
 	}
 	_, err := safe.WriteTo(w)
-	return err
+	return unlessUnread(err)
 }
 
 // printer writes words to stdout, and escapes all of them.

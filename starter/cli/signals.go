@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -25,7 +23,6 @@ func stopSignals() []os.Signal {
 func (a *app) listen() (_ <-chan os.Signal, release func()) {
 	// Commands that stages run would inherit an ignored SIGPIPE, but not a handled one.
 	signal.Notify(a.brokenPipes, syscall.SIGPIPE)
-	a.out = unreadOutput{a.out}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, stopSignals()...)
 	forget := context.AfterFunc(a.caller, func() { signals <- syscall.SIGTERM })
@@ -33,17 +30,6 @@ func (a *app) listen() (_ <-chan os.Signal, release func()) {
 		forget()
 		signal.Stop(signals)
 	}
-}
-
-// unreadOutput drops what nobody reads any more.
-type unreadOutput struct{ io.Writer }
-
-func (o unreadOutput) Write(p []byte) (int, error) {
-	n, err := o.Writer.Write(p)
-	if errors.Is(err, syscall.EPIPE) {
-		return len(p), nil
-	}
-	return n, err
 }
 
 // drain stops a worker. Its stages can finish until grace ends or a signal comes.
