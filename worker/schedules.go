@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/robfig/cron/v3"
@@ -45,7 +44,7 @@ func (w *Worker) dropSchedules(ctx context.Context, catalog *flow.Catalog) error
 		if entry, err = listed.Next(); err != nil {
 			break
 		}
-		name, ours := strings.CutPrefix(entry.ID, w.project.ScheduleID(""))
+		name, ours := w.project.ScheduledFlow(entry.ID)
 		if _, wanted := catalog.Schedule(name); ours && !wanted {
 			if err = schedules.GetHandle(ctx, entry.ID).Delete(ctx); history.IsGone(err) {
 				err = nil

@@ -27,7 +27,7 @@ flows:
     stages:
       - {id: warten, wait: {event: payé}}
       - {id: note, run: echo file >> ledger}
-  nightly:
+  nächtlich:
     on: {schedule: "@every 1s"}
     stages: [{id: note, run: echo schedule >> ledger}]
 `
