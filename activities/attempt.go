@@ -201,7 +201,10 @@ func guarded(action flow.Action, ctx *flow.Context) (err error) {
 			err = &flow.Failure{Type: flow.FailurePanic, Message: fmt.Sprintf("panic: %v\n%s", value, debug.Stack())}
 		}
 	}()
-	return action(ctx)
+	if err = action(ctx); err != nil {
+		flow.NewFailure(err) // the methods of a nil pointer in an error panic, and must do so here
+	}
+	return err
 }
 
 func (a *attempt) closeLog(log io.Closer) {

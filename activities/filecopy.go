@@ -2,10 +2,11 @@ package activities
 
 import (
 	"context"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sluiceflow/sluice/store"
 )
@@ -15,7 +16,7 @@ type fileCopy struct {
 	key, path string
 	release   func()
 	// fresh is the copy as it was made.
-	fresh fs.FileInfo
+	fresh unix.Stat_t
 
 	// The shelf's lock guards the rest.
 	users int
@@ -32,7 +33,7 @@ func newCopy(ctx context.Context, files store.Store, key, id, name string) (made
 	// With a time in the past, even a write within the clock's tick shows.
 	past := time.Now().Add(-2 * time.Second)
 	if err = os.Chtimes(made.path, past, past); err == nil {
-		made.fresh, err = os.Lstat(made.path)
+		err = unix.Lstat(made.path, &made.fresh)
 	}
 	if err != nil {
 		made.release()
@@ -41,18 +42,10 @@ func newCopy(ctx context.Context, files store.Store, key, id, name string) (made
 	return made, nil
 }
 
-// inspect reports whether the copy is still at its path, and whether what is there has been altered.
-func (c *fileCopy) inspect() (present, altered bool) {
-	now, err := os.Lstat(c.path)
-	if err != nil {
-		return false, false
-	}
-	return true, !os.SameFile(c.fresh, now) || c.fresh.Size() != now.Size() || c.fresh.Mode() != now.Mode() || !c.fresh.ModTime().Equal(now.ModTime())
-}
-
+// isIntact reports whether the copy is still at its path, with the same bytes.
 func (c *fileCopy) isIntact() bool {
-	present, altered := c.inspect()
-	return present && !altered
+	var now unix.Stat_t
+	return unix.Lstat(c.path, &now) == nil && now.Ino == c.fresh.Ino && now.Size == c.fresh.Size && now.Mtim == c.fresh.Mtim
 }
 
 // tidy removes what stages have left beside the copy, and reports whether it is as good as new.
@@ -60,9 +53,11 @@ func (c *fileCopy) tidy() bool {
 	folder := filepath.Dir(c.path)
 	entries, err := os.ReadDir(folder)
 	for _, entry := range entries {
-		if entry.Name() != c.fresh.Name() && os.RemoveAll(filepath.Join(folder, entry.Name())) != nil {
+		if entry.Name() != filepath.Base(c.path) && os.RemoveAll(filepath.Join(folder, entry.Name())) != nil {
 			return false
 		}
 	}
-	return err == nil && c.isIntact()
+	// The change time also tells of a write that kept the mtime. Through a link, the next stage would write to a file of the user's.
+	var now unix.Stat_t
+	return err == nil && c.isIntact() && unix.Lstat(c.path, &now) == nil && now.Ctim == c.fresh.Ctim && now.Mode == c.fresh.Mode && now.Nlink == 1
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,8 +29,13 @@ func TestWhateverAStageDoesToItsFileTheNextSeesItWhole(t *testing.T) {
 		"read":      func(string) error { return nil },
 		"remove":    os.Remove,
 		"overwrite": func(path string) error { return os.WriteFile(path, []byte("ORIGINAL"), 0o600) },
-		"litter":    func(path string) error { return os.Mkdir(path+".d", 0o700) },
-		"truncate":  func(path string) error { return os.Truncate(path, 1) },
+		"link": func(path string) error {
+			info, err := os.Stat(path)
+			assert.EqualValues(t, 1, info.Sys().(*syscall.Stat_t).Nlink)
+			return cmp.Or(err, os.Link(path, filepath.Join(t.TempDir(), "kept")))
+		},
+		"litter":   func(path string) error { return os.Mkdir(path+".d", 0o700) },
+		"truncate": func(path string) error { return os.Truncate(path, 1) },
 	} {
 		stage := flow.Func(id, func(ctx *flow.Context) error {
 			path, err := source.Get(ctx)
@@ -76,7 +83,7 @@ func TestItemsOfALongListOfFilesShareAllButTheirOwn(t *testing.T) {
 			result := kit.Run("f", nil)
 			require.Equal(t, c.want, result.Status, result.Error)
 			if c.want != flow.Success {
-				assert.Contains(t, result.Error, "shared a copy of 19.csv, and one of them wrote to it")
+				assert.Contains(t, result.Error, "shared a copy of 19.csv, and one of them changed or moved it")
 			}
 			copies := 0
 			for range paths.Range {

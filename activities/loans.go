@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -75,6 +76,15 @@ func (l *loans) lend(wanted loan, name string) (string, error) {
 	return lent.path, nil
 }
 
+// fetchAll lends all files of the sources, and returns the store's trouble. A file that is missing is left for the stage to find so.
+func (l *loans) fetchAll(sources ...flow.Source) error {
+	l.failed = nil // no stage has the sources yet
+	for _, source := range sources {
+		_, _ = source.All()
+	}
+	return cmp.Or(l.trouble(), l.ctx.Err())
+}
+
 // vouchFor fails a stage that may have read other bytes than those that were sent.
 func (l *loans) vouchFor(result *workflows.Result) {
 	l.mu.Lock()
@@ -83,7 +93,7 @@ func (l *loans) vouchFor(result *workflows.Result) {
 		if result.Failure == nil && l.shelf.isSpoiled(lent) {
 			result.Undo, result.Recovered = true, false
 			result.Failure = &flow.Failure{Type: flow.FailureFileChanged, Message: fmt.Sprintf(
-				"stages that ran side by side shared a copy of %s, and one of them wrote to it; have that stage make a copy of its own", lent.fresh.Name())}
+				"stages that ran side by side shared a copy of %s, and one of them changed or moved it; have that stage make a copy of its own", filepath.Base(lent.path))}
 		}
 	}
 }

@@ -87,7 +87,7 @@ func (s *shelf) choose(file *shelved, private bool) (*fileCopy, bool) {
 	room := cmp.Or(s.privateBytes, maxPrivateBytes)
 	for _, kept := range file.copies {
 		if kept.private {
-			room -= kept.fresh.Size()
+			room -= kept.fresh.Size
 		}
 	}
 	private = private && room >= 0
@@ -101,16 +101,12 @@ func (s *shelf) choose(file *shelved, private bool) (*fileCopy, bool) {
 	return nil, private
 }
 
-// isSpoiled reports whether a copy was altered while several stages had it.
+// isSpoiled reports whether a copy was altered or moved while several stages had it.
 func (s *shelf) isSpoiled(kept *fileCopy) bool {
 	s.mu.Lock()
 	shared := kept.shared
 	s.mu.Unlock()
-	if !shared {
-		return false
-	}
-	_, altered := kept.inspect()
-	return altered
+	return shared && !kept.isIntact()
 }
 
 func (s *shelf) giveBack(kept *fileCopy) {

@@ -113,17 +113,14 @@ func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (wor
 	s.running.Add(1)
 	defer s.running.Add(-1)
 	a := &attempt{call: call, logger: s.Logger}
-	if err := s.find(ctx, a); err != nil {
-		var missing *flow.Failure
-		if errors.As(err, &missing) {
-			return workflows.Result{Failure: missing}, nil
-		}
-		return workflows.Result{}, s.delay(call, err)
-	}
 	loans := &loans{ctx: ctx, store: s.Store, shelf: &s.shelf, round: fmt.Sprint(call.Run, "/", call.Round), undoing: call.Method == workflows.MethodCancel}
 	defer loans.release()
-	params, data, err := s.Layers.sources(ctx, call)
-	if err != nil {
+	params, data, err := s.preparePatiently(ctx, a, loans)
+	if missing, ok := errors.AsType[*flow.Failure](err); ok {
+		return workflows.Result{Failure: missing}, nil
+	} else if err != nil && errors.Is(context.Cause(ctx), errStopped) {
+		return workflows.Result{Stopped: true, CutOff: cutOff, Failure: flow.NewFailure(errStopped)}, nil
+	} else if err != nil {
 		return workflows.Result{}, s.delay(call, err)
 	}
 	info := infoOf(call, cutOff)
@@ -136,7 +133,7 @@ func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (wor
 		defer a.closeLog(log)
 		info.Log = log
 	}
-	a.ctx, a.logger = flow.NewContext(ctx, info, loans.over(params), loans.over(data)), info.Logger
+	a.ctx, a.logger = flow.NewContext(ctx, info, params, data), info.Logger
 	a.unfair = func() error { return cmp.Or(loans.trouble(), abandoned(ctx)) }
 
 	result, err := a.run()
@@ -148,6 +145,42 @@ func (s *Stages) call(ctx context.Context, call workflows.Call, cutOff int) (wor
 	loans.takeBack(&result)
 	s.count(call, result, time.Since(began))
 	return result, nil
+}
+
+// preparePause is the time between tries to prepare a call that gets no second attempt.
+const preparePause = time.Second
+
+func (s *Stages) preparePatiently(ctx context.Context, a *attempt, loans *loans) (params, data flow.Source, err error) {
+	for told := false; ; told = true {
+		params, data, err = s.prepare(ctx, a, loans)
+		if _, final := errors.AsType[*flow.Failure](err); err == nil || final || !a.call.Once {
+			return params, data, err
+		}
+		if !told {
+			s.Logger.Warn("a stage waits for what it needs", "run", a.call.Run, "stage", a.call.Path, "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, nil, err
+		case <-time.After(preparePause):
+		}
+	}
+}
+
+// prepare finds the call's code and values.
+func (s *Stages) prepare(ctx context.Context, a *attempt, loans *loans) (params, data flow.Source, err error) {
+	if err := s.find(ctx, a); err != nil {
+		return nil, nil, err
+	}
+	if params, data, err = s.Layers.sources(ctx, a.call); err != nil {
+		return nil, nil, err
+	}
+	params, data = loans.over(params), loans.over(data)
+	// Otherwise files are fetched when they are read, which would use up the stage's time, or its one attempt.
+	if a.call.Once || a.call.Timeout > 0 {
+		err = loans.fetchAll(params, data)
+	}
+	return params, data, err
 }
 
 func (s *Stages) delay(call workflows.Call, cause error) error {

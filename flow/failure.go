@@ -3,6 +3,7 @@ package flow
 import (
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"reflect"
 	"strings"
 	"unicode"
@@ -54,6 +55,12 @@ func NewFailure(err error) *Failure {
 		queue = append(queue, wrapped(queue[0])...)
 		failure.add(queue[0])
 	}
+	// The system's errors match these by a method, which does not cross processes.
+	for _, kind := range []error{fs.ErrNotExist, fs.ErrExist, fs.ErrPermission} {
+		if errors.Is(err, kind) {
+			failure.Chain = append(failure.Chain, linkTo(kind))
+		}
+	}
 	if failure.Type == "" {
 		failure.Type = FailureError
 	}
@@ -75,10 +82,15 @@ func (f *Failure) add(err error) {
 
 func linkTo(err error) Link {
 	link := Link{GoType: reflect.TypeOf(err).String(), Message: text.Cut(err.Error(), maxLinkSize)}
-	if fields, err := json.Marshal(err); err == nil && len(fields) <= maxLinkSize && string(fields) != "{}" {
+	empty := isEmpty(reflect.TypeOf(err))
+	if fields, err := json.Marshal(err); err == nil && len(fields) <= maxLinkSize && (empty || string(fields) != "{}") {
 		link.Fields = fields
 	}
 	return link
+}
+
+func isEmpty(t reflect.Type) bool {
+	return t.Size() == 0 || t.Kind() == reflect.Pointer && t.Elem().Size() == 0
 }
 
 func typeName(err error) string {
@@ -113,12 +125,32 @@ func (f *Failure) Is(target error) bool {
 // As rebuilds the first error of target's type that the stage's error was or wrapped.
 func (f *Failure) As(target any) bool {
 	goType := reflect.TypeOf(target).Elem().String()
-	for _, link := range f.Chain {
+	for i, link := range f.Chain {
 		if link.GoType == goType && link.Fields != nil {
-			return json.Unmarshal(link.Fields, target) == nil
+			err := json.Unmarshal(link.Fields, target)
+			if field, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && field.Type == errorType && i+1 < len(f.Chain) {
+				return setCause(reflect.ValueOf(target).Elem(), &Failure{Type: FailureError, Message: f.Chain[i+1].Message, Chain: f.Chain[i+1:]})
+			}
+			return err == nil
 		}
 	}
 	return false
+}
+
+var errorType = reflect.TypeFor[error]()
+
+// setCause fills in the fields of a rebuilt error that hold another error, which JSON cannot.
+func setCause(rebuilt reflect.Value, cause error) (set bool) {
+	if rebuilt = reflect.Indirect(rebuilt); rebuilt.Kind() != reflect.Struct {
+		return false
+	}
+	for _, field := range rebuilt.Fields() {
+		if field.Type() == errorType && field.CanSet() {
+			field.Set(reflect.ValueOf(cause))
+			set = true
+		}
+	}
+	return set
 }
 
 // Summary names the stage, if there is one, and the cause.

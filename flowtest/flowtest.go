@@ -142,7 +142,7 @@ func (k *Kit) Run(name string, params flow.Params) *Result {
 	}
 	for unused := range k.stubs {
 		if !k.used[unused] && !hasStage(report.Stages, "", unused.stage) {
-			k.t.Errorf("the run has no stage %q", unused.stage)
+			k.t.Errorf("the run has no stage %q; a group or a wait cannot be replaced", unused.stage)
 		}
 	}
 	result := &Result{Report: report, Executed: k.executed, Undone: k.undone, Elapsed: report.Ended.Sub(report.Started)}
@@ -159,7 +159,7 @@ func hasStage(stages []*flow.StageReport, parent, name string) bool {
 		if stage.Hook != "" {
 			path = parent + string(stage.Hook) + ":" + stage.ID
 		}
-		return name == stage.ID || name == path || hasStage(stage.Stages, path+"/", name)
+		return stage.Type == flow.KindStage && (name == stage.ID || name == path) || hasStage(stage.Stages, path+"/", name)
 	})
 }
 

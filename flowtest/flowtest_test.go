@@ -118,6 +118,7 @@ func (s *spy) Fatalf(format string, args ...any) {
 func TestMistakesFailTheTest(t *testing.T) {
 	for complaint, misuse := range map[string]func(testing.TB){
 		`no stage "d"`:           func(t testing.TB) { flowtest.New(t, saga()).Fail("d", errors.New("x")).Run("saga", nil) },
+		`no stage "inner"`:       func(t testing.TB) { flowtest.New(t, saga()).Fail("inner", errors.New("x")).Run("saga", nil) },
 		`no stage "outer/b"`:     func(t testing.TB) { flowtest.New(t, saga()).Fail("outer/b", errors.New("x")).Run("saga", nil) },
 		`did you mean "saga"`:    func(t testing.TB) { flowtest.New(t, saga()).Run("sage", nil) },
 		"two stages have the id": func(t testing.TB) { flowtest.New(t, flow.New("f", stage("a"), stage("a"))) },

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/fx"
 
@@ -47,7 +48,17 @@ func newManaged(in dependencies) (*Worker, error) {
 	in.Config.Flows = slices.Concat(in.Config.Flows, in.Flows)
 	w, err := New(context.Background(), in.Config)
 	if err == nil {
-		in.Lifecycle.Append(fx.Hook{OnStart: w.Start, OnStop: w.Stop})
+		in.Lifecycle.Append(fx.Hook{OnStart: w.Start, OnStop: w.stopInTime})
 	}
 	return w, err
+}
+
+// stopInTime gives stages half of the application's time to finish. Once it is used up, fx runs no further hook.
+func (w *Worker) stopInTime(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	return w.Stop(ctx)
 }

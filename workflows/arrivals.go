@@ -64,6 +64,7 @@ func (r *Run) takenBy(stage string) (keys []string) {
 
 // forget takes what one wait consumed out of the record.
 func (s *State) forget(stage string) {
+	delete(s.Unsettled, stage)
 	s.Taken = slices.DeleteFunc(s.Taken, func(taken flow.Consumed) bool { return taken.Stage == stage })
 }
 

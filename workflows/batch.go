@@ -24,7 +24,7 @@ func runAhead(ctx workflow.Context, steps []*Step, scope *Scope) {
 		return
 	}
 	run := steps[0].run
-	if run.gate.enterInline(ctx) != nil {
+	if noticeDeadlines(ctx); run.gate.enterInline(ctx) != nil {
 		return
 	}
 	calls := make([]Call, count)

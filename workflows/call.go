@@ -153,7 +153,7 @@ func (s *Step) newCall(method string, data values.Values) Call {
 		Params: run.share(s.params), Data: run.share(data),
 	}
 	if isStageMethod(method) {
-		call.Timeout = s.shape.Timeout
+		call.Timeout, call.Once = s.shape.Timeout, s.shape.Once && method == MethodExecute
 	}
 	if s.inline(method) {
 		call.MaxOutput = flow.MaxInlineOutput

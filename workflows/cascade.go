@@ -17,12 +17,10 @@ func (s *Step) cascadeRoot() *Step {
 	return s
 }
 
-// walkWaits visits a wait or a stream and the waits that it is made of. A stream among those settles for itself.
+// walkWaits visits a wait or a stream, and the waits and streams that it is made of.
 func (s *Step) walkWaits(visit func(*Step)) {
 	s.walk(func(step *Step) bool {
-		if step == s || step.shape.Kind == flow.KindWait {
-			visit(step)
-		}
+		visit(step)
 		return step.shape.Kind == flow.KindWait
 	})
 }

@@ -87,7 +87,7 @@ func (r *Run) stop(ctx workflow.Context, work *stopper, kind, message string) {
 	if work.pending || work.reason != nil {
 		return
 	}
-	if !r.hasInline {
+	if !r.hasInline && r.input.Shape != nil {
 		work.stop(kind, message)
 		return
 	}

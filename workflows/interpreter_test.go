@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -51,9 +52,11 @@ func TestRetriesBackOffAndRecoverComesLast(t *testing.T) {
 }
 
 func TestAPanicIsAFailure(t *testing.T) {
-	result := run(t, flow.New("f", stage("a", succeed), stage("b", func(*flow.Context) error { panic("oh") })))
-	assert.Equal(t, flow.FailurePanic, result.Failure.Type)
-	assert.Equal(t, []string{"a"}, result.Undone)
+	for _, panics := range []flow.Action{func(*flow.Context) error { panic("oh") }, func(*flow.Context) error { return (*fs.PathError)(nil) }} {
+		result := run(t, flow.New("f", stage("a", succeed), stage("b", panics)))
+		assert.Equal(t, flow.FailurePanic, result.Failure.Type)
+		assert.Equal(t, []string{"a"}, result.Undone)
+	}
 }
 
 func TestCancellingDuringABackoffUndoesTheStage(t *testing.T) {
@@ -180,4 +183,12 @@ func TestACustomKindExecutesSkipsAndCancels(t *testing.T) {
 `, result.String())
 	assert.JSONEq(t, `"us"`, string(result.Data["from"]))
 	assert.Equal(t, time.Hour, result.Elapsed.Truncate(time.Hour))
+}
+
+func TestAFlowThatFailsInsideACustomKindUndoesItself(t *testing.T) {
+	kit := flowtest.New(t, flow.New("f", flow.Custom("first", "carriers", nil, flow.New("x", stage("a", succeed), stage("b", fail)), stage("y", succeed))))
+	kit.Kinds = map[string]workflows.Kind{"first": firstThatWorks{}}
+	result := kit.Run("f", nil)
+	assert.Equal(t, flow.Success, result.Status)
+	assert.Equal(t, []string{"carriers/x/a"}, result.Undone)
 }

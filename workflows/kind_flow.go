@@ -41,7 +41,13 @@ func (s *Step) followStrategy(ctx workflow.Context, scope *Scope, err error) err
 }
 
 // undoneByParent reports whether a flow above will undo the step after its failure.
+// A kind that a program has added may make up for the failure, so that no flow above hears of it.
 func (s *Step) undoneByParent() bool {
+	for around := s.parent; around != nil && around.shape.Kind != flow.KindFlow; around = around.parent {
+		if builtIn(around.shape.Kind) == nil {
+			return false
+		}
+	}
 	return s.parent != nil && s.hook == "" && s.parent.strategy == flow.CancelOnError
 }
 

@@ -46,8 +46,7 @@ func (streamKind) Execute(ctx workflow.Context, step *Step, scope *Scope) error 
 		if err = cmp.Or(err, scope.Join(batch)); err != nil {
 			return err
 		}
-		sum = progress{Batches: sum.Batches + 1, Events: sum.Events + len(step.wait.Arrivals)}
-		sum.Overdue = slices.ContainsFunc(step.wait.Arrivals, func(event flow.Arrival) bool { return event.Added.After(step.deadline()) })
+		sum = progress{Batches: sum.Batches + 1, Events: sum.Events + len(step.wait.Arrivals), Overdue: step.wait.gotAfter(step.deadline())}
 		if keys := step.commit(ctx); !last {
 			sum.Last = keys
 		}

@@ -138,10 +138,10 @@ func (s *Step) missing() (names []string) {
 	return names
 }
 
-// liveLeaves returns the single waits, from the step down, that the queues have not heard the end of.
+// liveLeaves returns the single waits, from the step down, that the queues have not heard the end of. A stream among them settles for itself.
 func (s *Step) liveLeaves() (leaves []*Step) {
 	s.walkWaits(func(step *Step) {
-		if step.wait != nil && step.wait.live {
+		if step.wait != nil && step.wait.live && (step == s || step.shape.Kind == flow.KindWait) {
 			leaves = append(leaves, step)
 		}
 	})
@@ -173,6 +173,7 @@ func (s *Step) settle(ctx workflow.Context, keep bool) {
 			kept = leaf.wait.kept()
 		}
 		leaf.wait.live = false
+		delete(s.run.state.Unsettled, leaf.path)
 		s.run.take(leaf.path, workflow.Now(ctx), kept)
 		s.run.mail.settle(ctx, leaf.wait.trigger.Wait, keysOf(kept))
 	}

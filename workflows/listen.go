@@ -2,6 +2,8 @@ package workflows
 
 import (
 	"cmp"
+	"slices"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -43,6 +45,10 @@ func (w *waitState) accept(offer queue.Offer) {
 }
 
 func (w *waitState) fired() bool { return w.Checked || len(w.Arrivals) >= w.trigger.Wants() }
+
+func (w *waitState) gotAfter(moment time.Time) bool {
+	return slices.ContainsFunc(w.Arrivals, func(arrival flow.Arrival) bool { return arrival.Added.After(moment) })
+}
 
 // kept is what the wait consumes if its cascade fires.
 func (w *waitState) kept() []flow.Arrival {
@@ -86,6 +92,7 @@ func (s *Step) listen(ctx workflow.Context, scope *Scope) error {
 		err = workflow.Await(ctx, wait.fired)
 	}
 	wait.listening = false
+	put(&s.run.state.Unsettled, s.path, true)
 	s.remember(ctx, outcome, wait.received, err)
 	return outcome.err()
 }

@@ -20,6 +20,8 @@ type mailroom struct {
 	armed   map[string]*waitState
 	outbox  []queue.Message
 	sending bool
+	// asking counts the deadlines that wait for an answer.
+	asking int
 }
 
 // open starts to listen to the queues. Every run does, since one that was reset can have triggers that it knows nothing of.
@@ -58,11 +60,18 @@ func (m *mailroom) settle(ctx workflow.Context, wait queue.Wait, keep []string) 
 	m.post(ctx, queue.Message{Settle: &queue.Settle{Wait: wait, Keep: keep}})
 }
 
+// disown ends a trigger whose wait is not armed, unless a new history has yet to get back to that wait and to what it received.
+func (m *mailroom) disown(ctx workflow.Context, wait queue.Wait) {
+	if !m.run.state.Unsettled[wait.Stage] {
+		m.settle(ctx, wait, m.run.takenBy(wait.Stage))
+	}
+}
+
 func (m *mailroom) receive(ctx workflow.Context, offer queue.Offer) {
 	wait := m.armed[offer.Stage]
 	switch {
 	case wait == nil:
-		m.settle(ctx, offer.Wait, m.run.takenBy(offer.Stage))
+		m.disown(ctx, offer.Wait)
 	case wait.trigger.Token == offer.Token:
 		wait.accept(offer)
 		// A wait that is about to be settled needs no word of its own.
@@ -76,7 +85,7 @@ func (m *mailroom) receive(ctx workflow.Context, offer queue.Offer) {
 func (m *mailroom) recheck(ctx workflow.Context, known []queue.Wait) {
 	for _, wait := range known {
 		if m.armed[wait.Stage] == nil {
-			m.settle(ctx, wait, m.run.takenBy(wait.Stage))
+			m.disown(ctx, wait)
 		}
 	}
 	for _, path := range values.Keys(m.armed) {
@@ -107,7 +116,7 @@ func (m *mailroom) post(ctx workflow.Context, message queue.Message) {
 
 // trim drops, once the run is to continue as new, the messages that the next history makes needless.
 func (m *mailroom) trim(ctx workflow.Context) {
-	if m.run.gate.review(ctx); m.run.gate.closed {
+	if m.run.gate.review(ctx); m.run.gate.closed && m.asking == 0 {
 		m.outbox = slices.DeleteFunc(m.outbox, func(message queue.Message) bool { return message.Register != nil || message.Ack != nil })
 	}
 }

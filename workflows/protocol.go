@@ -107,10 +107,12 @@ type Call struct {
 	Key    string `json:"key"`
 
 	// Tried counts the earlier attempts of this call, and More says whether another can follow.
-	Tried     int           `json:"tried,omitempty"`
-	More      bool          `json:"more,omitempty"`
-	Timeout   time.Duration `json:"timeout,omitempty"`
-	MaxOutput int           `json:"max_output,omitempty"`
+	Tried   int           `json:"tried,omitempty"`
+	More    bool          `json:"more,omitempty"`
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Once is true for a call that Temporal does not try again.
+	Once      bool `json:"once,omitempty"`
+	MaxOutput int  `json:"max_output,omitempty"`
 
 	Params values.View `json:"params,omitzero"`
 	Data   values.View `json:"data,omitzero"`

@@ -39,7 +39,7 @@ func (r *Run) Resume(request Resumption) (*Input, error) {
 		r.root.restart(next.State, state.Root, 0)
 	case request.Undo || request.Previous.Status == flow.CancellationFailed:
 		state.Cancelled = state.Cancelled || request.Undo
-		r.root.forgetFailedUndos(state.Root)
+		r.root.forgetFailedUndos(state, state.Root)
 	case !state.Cancelled:
 		r.root.forgetFailure(state, state.Root)
 	}
@@ -50,10 +50,20 @@ func (r *Run) Resume(request Resumption) (*Input, error) {
 func (s *Step) forgetFailure(state *State, kept *record) {
 	switch {
 	case s.undoing || s.status == flow.CancellationFailed:
-		s.forgetFailedUndos(kept)
+		s.forgetFailedUndos(state, kept)
 	case s.status.Succeeded() && s.parent != nil, s.status == flow.Skipped && kept.Began != 0:
 	case s.status == flow.Cancelled || s.status == flow.CancellationIgnored:
 		s.restart(state, kept, kept.Round+1)
+	case s.shape.Kind == flow.KindWait && s.hasOpenBatch():
+		// The stream goes on within its batch. Its siblings have given their arrivals back.
+		kept.Began, kept.Ended, kept.Calls, kept.Resumed = 0, 0, nil, true
+		for i, child := range s.children {
+			if child.hasOpenBatch() {
+				child.forgetFailure(state, kept.Children[i])
+			} else {
+				child.restart(state, kept.Children[i], kept.Children[i].Round)
+			}
+		}
 	case s.shape.Kind == flow.KindWait || s.status == flow.Skipped:
 		// A wait that did not end has given its arrivals back, so all of it begins again.
 		s.restart(state, kept, kept.Round)
@@ -114,15 +124,17 @@ func put[V any](entries *map[string]V, key string, value V) {
 }
 
 // forgetFailedUndos clears from a copy of the step's record the cancels that failed, and the hooks that said so.
-func (s *Step) forgetFailedUndos(kept *record) {
+func (s *Step) forgetFailedUndos(state *State, kept *record) {
 	if call := kept.Calls[MethodCancel]; call != nil && call.Fault != nil {
 		delete(kept.Calls, MethodCancel)
 	}
 	delete(kept.Hooks, flow.HookCancelError)
-	if slices.ContainsFunc(s.hooks, func(hook *Step) bool { return hook.hook == flow.HookCancel && hook.fault != nil }) {
-		delete(kept.Hooks, flow.HookCancel)
+	for _, hook := range s.hooks {
+		if hook.hook == flow.HookCancel && hook.fault != nil {
+			hook.forgetFailure(state, kept.Hooks[flow.HookCancel])
+		}
 	}
 	for i, child := range s.children {
-		child.forgetFailedUndos(kept.Children[i])
+		child.forgetFailedUndos(state, kept.Children[i])
 	}
 }

@@ -34,6 +34,13 @@ type Interpreter struct {
 func (in *Interpreter) Knows(kind string) bool { return in.kind(kind) != nil }
 
 func (in *Interpreter) kind(name string) Kind {
+	if kind := builtIn(name); kind != nil {
+		return kind
+	}
+	return in.Kinds[name]
+}
+
+func builtIn(name string) Kind {
 	switch name {
 	case flow.KindStage:
 		return stageKind{}
@@ -50,7 +57,7 @@ func (in *Interpreter) kind(name string) Kind {
 	case flow.KindStream:
 		return streamKind{}
 	default:
-		return in.Kinds[name]
+		return nil
 	}
 }
 
@@ -133,11 +140,11 @@ func (r *Run) plant(shape *flow.Shape) {
 	r.planned = r.survey(shape)
 }
 
-// survey counts the nodes of a shape that the run is to have, and notes whether one is inline.
+// survey counts the nodes of a shape that the run is to have, and notes whether one is inline or may build one.
 func (r *Run) survey(shape *flow.Shape) (count int) {
 	shape.Walk(func(node *flow.Shape) {
 		count++
-		r.hasInline = r.hasInline || node.Inline
+		r.hasInline = r.hasInline || node.Inline || node.Kind == flow.KindDynamic
 	})
 	return count
 }

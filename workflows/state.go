@@ -29,6 +29,8 @@ type State struct {
 	Tokens int64 `json:"tokens,omitempty"`
 	Waits  int   `json:"waits,omitempty"`
 
+	// Unsettled holds the paths of the waits that have ended and whose cascade has not.
+	Unsettled map[string]bool `json:"unsettled,omitempty"`
 	// Winners and Streams hold, by path, what outlives an undo: the child of any that
 	// took arrivals, and the batches that a stream has committed.
 	Winners map[string]string   `json:"winners,omitempty"`

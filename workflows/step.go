@@ -116,6 +116,7 @@ func (s *Step) below(id string, hook flow.Hook, shape *flow.Shape, record *recor
 // Execute runs the step, unless its condition is false or the work around it has been stopped.
 func (s *Step) Execute(ctx workflow.Context, scope *Scope) error {
 	if s.record.isNew() {
+		noticeDeadlines(ctx)
 		gate, inline := s.run.gate, s.shape.Inline || s.shape.Kind != flow.KindStage
 		if workflow.Await(ctx, func() bool { return gate.admits(ctx, inline) }) != nil || ctx.Err() != nil {
 			s.record.Halt = stopOf(ctx, s)

@@ -16,6 +16,8 @@ type stopper struct {
 	reason *fault
 	// pending is true once [Run.stop] has been asked for.
 	pending bool
+	// noticeDeadline, if set, stops the work if its time is up.
+	noticeDeadline func()
 }
 
 type stopperKey struct{}

@@ -48,13 +48,34 @@ func TestARowOfInlineStagesCanBeStopped(t *testing.T) {
 // The server refuses the task that would end the run, since a cancellation came during it, and its inline stages are not recorded.
 func TestACancellationDuringTheLastInlineStageUndoesThemAll(t *testing.T) {
 	t.Parallel()
+	for _, name := range []string{"known to the client", "known to the worker only", "planned"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var j journal
+			var engine *starter.Engine
+			row := flow.New("row", j.stage("a", succeed), j.stage("b", func(ctx *flow.Context) error {
+				return engine.Client().CancelWorkflow(ctx, engine.WorkflowID(ctx.RunID), "")
+			}))
+			stage := row.Inline()
+			if name == "planned" {
+				stage = flow.Dynamic("plan", func(*flow.Context) (*flow.Node, error) { return row.Inline(), nil }, row)
+			}
+			config := harness.Config(t, flow.New("f", stage))
+			if engine = harness.Start(t, config).Engine(); name == "known to the worker only" {
+				engine = harness.Dial(t, config)
+			}
+			harness.Finish(t, engine, harness.Begin(t, engine, "f", nil), flow.Cancelled)
+			assert.Equal(t, []string{"undo b", "undo a"}, last(j.take(), 2))
+		})
+	}
+}
+
+func TestNoStageBeginsAfterAnInlineOneHasUsedUpTheTime(t *testing.T) {
+	t.Parallel()
 	var j journal
-	var engine *starter.Engine
-	engine = harness.Engine(t, flow.New("f", j.stage("a", succeed), j.stage("b", func(ctx *flow.Context) error {
-		return engine.Client().CancelWorkflow(ctx, engine.WorkflowID(ctx.RunID), "")
-	})).Inline())
-	harness.Finish(t, engine, harness.Begin(t, engine, "f", nil), flow.Cancelled)
-	assert.Equal(t, []string{"undo b", "undo a"}, last(j.take(), 2))
+	slow := j.stage("slow", func(*flow.Context) error { time.Sleep(2 * time.Second); return nil }).Inline()
+	engine := harness.Engine(t, flow.New("f", slow, j.stage("late", succeed)).Timeout(time.Second))
+	assert.Equal(t, flow.Skipped, harness.Finish(t, engine, harness.Begin(t, engine, "f", nil), flow.Cancelled).Stage("late").Status)
 }
 
 func TestACancelledRunThatLostNothingBeginsNoInlineStage(t *testing.T) {

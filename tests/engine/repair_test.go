@@ -182,3 +182,18 @@ func TestAFlowWhoseParametersFailFollowsItsStrategy(t *testing.T) {
 	assert.Equal(t, flow.Skipped, report.Stage("a").Status)
 	assert.Equal(t, []string{"alert"}, j.take())
 }
+
+func TestRetryRepeatsOnlyWhatFailedInAHook(t *testing.T) {
+	t.Parallel()
+	var j journal
+	var fixed atomic.Bool
+	engine := harness.Engine(t, flow.New("f", flow.Func("a", fail)).
+		Hook(flow.HookCancel, flow.Parallel("amends", j.stage("voucher", succeed), j.stage("mail", failUntil(&fixed)))))
+	id := harness.Begin(t, engine, "f", nil)
+	harness.Finish(t, engine, id, flow.CancellationFailed)
+	j.take()
+	fixed.Store(true)
+	retry(t, engine, id, flow.Cancelled)
+	assert.Equal(t, []string{"mail"}, j.take())
+	assert.Equal(t, j.keys["mail"][0], j.keys["mail"][1])
+}

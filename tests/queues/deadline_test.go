@@ -24,20 +24,26 @@ func longAgo(id string) *flow.Node {
 func TestTimeDoesNotOvertakeWhatHasCome(t *testing.T) {
 	t.Parallel()
 	paid := flow.WaitEvent("paid", "paid").Key(func(*flow.Context) (string, error) { return "", nil })
+	nothing, done := flow.Func("s", func(*flow.Context) error { return nil }), func(ctx *flow.Context) (bool, error) {
+		batch, err := rows.Get(ctx)
+		return batch.Count == 600, err
+	}
 	for name, wait := range map[string]*flow.Node{
-		"a timeout":           paid.Timeout(time.Nanosecond),
-		"a cascade's timeout": flow.WaitAll("all", paid).Timeout(time.Nanosecond),
-		"a timer before it":   flow.WaitAny("any", longAgo("cutoff"), paid),
-		"a timer after it":    flow.WaitAny("any", paid, longAgo("cutoff")),
-		"a timer further out": flow.WaitAny("any", flow.WaitAll("cutoffs", longAgo("cutoff")), flow.WaitAll("all", paid)),
-		"a sibling's timeout": flow.WaitAny("any", flow.WaitEvent("other", "other").Timeout(time.Nanosecond).ContinueOnTimeout(), paid),
+		"a timeout":               paid.Timeout(time.Nanosecond),
+		"a cascade's timeout":     flow.WaitAll("all", paid).Timeout(time.Nanosecond),
+		"a timer before it":       flow.WaitAny("any", longAgo("cutoff"), paid),
+		"a timer after it":        flow.WaitAny("any", paid, longAgo("cutoff")),
+		"a timer further out":     flow.WaitAny("any", flow.WaitAll("cutoffs", longAgo("cutoff")), flow.WaitAll("all", paid)),
+		"a timer beside a stream": flow.WaitAny("any", longAgo("cutoff"), flow.WaitAll("all", paid, flow.Stream("rows", "row", nothing).Timeout(time.Hour).Until(done))),
+		"a sibling's timeout":     flow.WaitAny("any", flow.WaitEvent("other", "other").Timeout(time.Nanosecond).ContinueOnTimeout(), paid),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := newProject(t, flow.New("f", wait)).start()
-			p.send(event("paid", "early"))
+			p := newProject(t, flow.New("f", wait))
+			p.config.HistoryLength = 1 // the run is always about to continue as new
+			p.start().send(append(slices.Repeat([]starter.Event{{Name: "row"}}, 600), event("paid", "early"))...)
 			assert.Len(t, p.finish(p.begin("f", nil), flow.Success).Events, 1)
-			p.await("early consumed")
+			assert.Equal(t, flow.StateConsumed, p.records(starter.FileFilter{Name: "paid"})[0].State)
 		})
 	}
 }

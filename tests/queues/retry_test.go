@@ -97,3 +97,15 @@ func TestARunInFlightGetsTheFileOfAPatternThatWasEditedAway(t *testing.T) {
 	p.send(starter.Event{Name: "go", ID: "go"})
 	assert.Equal(t, "was_1", p.finish(run, flow.Success).Files[0].Name)
 }
+
+func TestRetryGoesOnWithinTheBatchOfAStreamInACascade(t *testing.T) {
+	t.Parallel()
+	var seen ledger
+	p := newProject(t, flow.New("f", flow.WaitAll("all", flow.WaitEvent("a", "a"), streamOf(1, seen.batcher(), failsOnce()))).Strategy(flow.IgnoreOnError)).start()
+	p.send(event("a", "a"), row(0))
+	run := p.begin("f", nil)
+	p.finish(run, flow.Failed)
+	p.retry(run)
+	assert.Equal(t, []string{"[0]"}, seen.all())
+	p.await("a consumed", "0 consumed")
+}

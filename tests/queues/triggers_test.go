@@ -8,10 +8,16 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
 
 	"github.com/sluiceflow/sluice/flow"
+	"github.com/sluiceflow/sluice/internal/codec"
+	"github.com/sluiceflow/sluice/internal/names"
+	"github.com/sluiceflow/sluice/internal/queueclient"
 	"github.com/sluiceflow/sluice/starter"
 	"github.com/sluiceflow/sluice/tests/harness"
+	"github.com/sluiceflow/sluice/workflows"
+	"github.com/sluiceflow/sluice/workflows/queue"
 )
 
 func TestAnEventIsKeptUntilItsWaitAndMatchesByKey(t *testing.T) {
@@ -273,4 +279,33 @@ func TestWaitsKeepWhatTheyHaveWhenTheRunContinuesAsNew(t *testing.T) {
 	assert.Equal(t, want, p.states())
 	assert.Empty(t, p.triggers())
 	assert.Greater(t, len(p.histories(p.WorkflowID(run))), 3)
+}
+func TestARepeatedOfferToANewHistoryReleasesNothing(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, flow.New("f", flow.WaitAll("all", flow.WaitEvent("a", "a"), flow.WaitEvent("b", "b")))).start()
+	run := p.beginWaiting("f", nil, 2)
+	p.send(event("a", "a"))
+	harness.Reach(t, p.Engine, run, "a", flow.Success)
+	p.rest(run)
+	p.stop()
+
+	// The run's state begins a new history, as when it continues as new, and the offer is there before the first task.
+	view, err := (&queueclient.Client{Temporal: p.Client(), Project: names.Project(p.config.Project), Converter: codec.Converter()}).Read(p.ctx)
+	require.NoError(t, err)
+	p.terminate(p.WorkflowID(run))
+	require.NoError(t, p.Cancel(p.ctx, run))
+	first := p.history(p.WorkflowID(run), "")[0].GetWorkflowExecutionStartedEventAttributes()
+	var input workflows.Input
+	require.NoError(t, codec.Converter().FromPayloads(first.GetInput(), &input))
+	input.State.Cancelled, input.State.Attempts = false, nil
+	p.terminate(p.WorkflowID(run))
+	held := view.Triggers()[0]
+	require.Len(t, held.Held, 1)
+	_, err = p.Client().SignalWithStartWorkflow(p.ctx, p.WorkflowID(run), queue.OfferSignal, queue.Offer{Wait: held.Wait},
+		client.StartWorkflowOptions{TaskQueue: first.GetTaskQueue().GetName()}, "f", &input)
+	require.NoError(t, err)
+
+	p.start().send(event("b", "b"))
+	assert.Len(t, p.finish(run, flow.Success).Events, 2)
+	p.await("a consumed", "b consumed")
 }
