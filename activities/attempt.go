@@ -202,7 +202,7 @@ func guarded(action flow.Action, ctx *flow.Context) (err error) {
 		}
 	}()
 	if err = action(ctx); err != nil {
-		flow.NewFailure(err) // the methods of a nil pointer in an error panic, and must do so here
+		_ = flow.NewFailure(err) // the methods of a nil pointer in an error panic, and must do so here
 	}
 	return err
 }
