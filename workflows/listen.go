@@ -16,6 +16,8 @@ const waitCall = "wait"
 // waitState is one wait while it is part of a run.
 type waitState struct {
 	trigger queue.Trigger
+	// firstToken is that of the wait's first registration.
+	firstToken int64
 	received
 	seen map[string]bool
 	// live is true from the wait's registration until it is settled.

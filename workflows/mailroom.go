@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"slices"
 
 	"go.temporal.io/sdk/workflow"
@@ -49,7 +50,7 @@ func (m *mailroom) open(ctx workflow.Context) {
 
 func (m *mailroom) arm(ctx workflow.Context, wait *waitState) {
 	m.run.state.Tokens++
-	wait.trigger.Token = m.run.state.Tokens
+	wait.trigger.Token, wait.firstToken = m.run.state.Tokens, cmp.Or(wait.firstToken, m.run.state.Tokens)
 	m.armed[wait.trigger.Stage] = wait
 	m.post(ctx, queue.Message{Register: &wait.trigger})
 }
@@ -72,7 +73,8 @@ func (m *mailroom) receive(ctx workflow.Context, offer queue.Offer) {
 	switch {
 	case wait == nil:
 		m.disown(ctx, offer.Wait)
-	case wait.trigger.Token == offer.Token:
+	// The queues offer arrivals anew to a wait that is registered again. A check's yes comes only once.
+	case wait.trigger.Token == offer.Token, offer.Checked && offer.Token >= wait.firstToken:
 		wait.accept(offer)
 		// A wait that is about to be settled needs no word of its own.
 		if !offer.Checked && (wait.trigger.Root != "" || !wait.fired()) {

@@ -15,6 +15,7 @@ import (
 	"github.com/sluiceflow/sluice/internal/names"
 	"github.com/sluiceflow/sluice/internal/queueclient"
 	"github.com/sluiceflow/sluice/starter"
+	"github.com/sluiceflow/sluice/sweep"
 	"github.com/sluiceflow/sluice/tests/harness"
 	"github.com/sluiceflow/sluice/workflows"
 	"github.com/sluiceflow/sluice/workflows/queue"
@@ -221,6 +222,31 @@ func TestAChildThatHasEndedTakesNoLateArrival(t *testing.T) {
 	p.send(event("optional", "1"), event("checked", "2"), event("last", "3"))
 	assert.Len(t, p.finish(run, flow.Success).Events, 1)
 	p.await("1 waiting", "2 waiting", "3 consumed")
+}
+
+func TestAYesCountsWhenItsWaitWasRegisteredAgainDuringTheCheck(t *testing.T) {
+	t.Parallel()
+	timerEnded := make(chan struct{})
+	slowYes := func(ctx *flow.Context) (bool, error) {
+		select {
+		case <-timerEnded:
+			return true, nil
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+	}
+	// A timer that ends has the other waits of its cascade registered again.
+	p := newProject(t, flow.New("f", flow.WaitAll("all",
+		flow.WaitFor("timer", time.Hour).Check(func(*flow.Context) (bool, error) { return true, nil }).StuckAfter(time.Nanosecond),
+		flow.WaitEvent("checked", "checked").Check(slowYes).StuckAfter(time.Nanosecond),
+	))).start()
+	run := p.beginWaiting("f", nil, 2)
+	repairs := make(chan []sweep.Repair, 1)
+	go func() { repairs <- sweepAtOnce(p, p.worker) }()
+	p.awaitTrigger("all/timer", fired)
+	close(timerEnded)
+	assert.Len(t, <-repairs, 2)
+	p.finish(run, flow.Success)
 }
 
 func TestWaitsWorkAtAnyDepth(t *testing.T) {
