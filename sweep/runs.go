@@ -129,8 +129,14 @@ func (p *pass) overdue(armed *queue.Armed) bool {
 func (p *pass) repairLive(owner queue.Owner, seen sighting) error {
 	execution := seen.GetWorkflowExecutionInfo()
 	rule := p.diagnose(owner, execution)
-	if rule == "" || speaking(seen) || rule == NoAcknowledgement && p.view.Dispatching {
+	if rule == "" || speaking(seen) {
 		return nil
+	}
+	// The order matters: an offer that has left the queues by now has moved the run by the next look.
+	if rule == NoAcknowledgement {
+		if dispatching, err := p.Queues.Dispatching(p.ctx); err != nil || dispatching {
+			return err
+		}
 	}
 	again, err := p.sight(owner.Run)
 	if err != nil || speaking(again) || !history.Same(again.GetWorkflowExecutionInfo(), execution) {

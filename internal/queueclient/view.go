@@ -24,8 +24,6 @@ type View struct {
 	Exists bool
 	// Running is false if the workflow is missing or has been terminated.
 	Running bool
-	// Dispatching is true if offers may be on their way that the workflow has not sent yet.
-	Dispatching bool
 
 	execution *workflowpb.WorkflowExecutionInfo
 	// pages are those that the execution may not have released yet.
@@ -44,10 +42,7 @@ func (c *Client) Refresh(ctx context.Context, last *View) (*View, error) {
 		return nil, fmt.Errorf("read the queues: %w", explain(err))
 	}
 	info := described.GetWorkflowExecutionInfo()
-	view := &View{
-		Exists: true, Running: history.IsRunning(info), execution: info,
-		Dispatching: described.GetPendingWorkflowTask() != nil || len(described.GetPendingActivities()) > 0,
-	}
+	view := &View{Exists: true, Running: history.IsRunning(info), execution: info}
 	if last != nil && history.Same(last.execution, info) && described.GetPendingWorkflowTask() == nil {
 		view.State, view.pages = last.State, last.pages
 		view.Apply(time.Now(), nil)
@@ -60,6 +55,15 @@ func (c *Client) Refresh(ctx context.Context, last *View) (*View, error) {
 	view.State, view.pages = folded.state, slices.Concat(folded.input.Pages, folded.input.Stale)
 	view.Apply(time.Now(), folded.unseen)
 	return view, nil
+}
+
+// Dispatching reports whether the queues may still be sending an offer that a view read before this call shows.
+func (c *Client) Dispatching(ctx context.Context) (bool, error) {
+	described, err := c.Temporal.DescribeWorkflowExecution(ctx, c.Project.QueueID(), "")
+	if err != nil {
+		return false, fmt.Errorf("read the queues: %w", explain(err))
+	}
+	return described.GetPendingWorkflowTask() != nil || len(described.GetPendingActivities()) > 0, nil
 }
 
 // foldSettled waits out a workflow task that is under way, because the server

@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -98,6 +99,44 @@ func TestSweepsLeaveABusyHealthyProjectAlone(t *testing.T) {
 	harness.Until(t, "all orders have come", func() bool { return len(p.records(orders)) == runs })
 	p.succeedAll(p.records(orders))
 	assert.Len(t, p.records(starter.FileFilter{State: flow.StateConsumed}), 6*runs)
+}
+
+func TestSweepLeavesAloneAnOfferThatBeginsWhileItReadsTheQueues(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, flow.New("f", flow.WaitEvent("w", "paid")))
+	p.config.AckTimeout = time.Nanosecond
+	var offering atomic.Bool
+	swept, endSweep := context.WithCancel(p.ctx)
+	defer endSweep()
+	run := p.intercept(func(request any) (bool, error) {
+		if isSignal(request, queue.OfferSignal, "") {
+			offering.Store(true)
+			<-swept.Done()
+		}
+		return false, nil
+	}).start().beginWaiting("f", nil, 1)
+	p.rest(run)
+
+	// The first event gives the sweep a reason to read the queues again.
+	beforeReads := []func(){
+		func() { p.send(event("stray", "s")); p.rest() },
+		func() { p.send(event("paid", "e")); harness.Until(t, "the offer is on its way", offering.Load) },
+	}
+	sweeper, err := worker.New(p.ctx, p.intercept(func(request any) (bool, error) {
+		if _, reads := request.(*workflowservice.GetWorkflowExecutionHistoryRequest); reads && len(beforeReads) > 0 {
+			beforeReads[0]()
+			beforeReads = beforeReads[1:]
+		}
+		return false, nil
+	}).config)
+	require.NoError(t, err)
+	defer harness.Stop(t, sweeper)
+	repairs, err := sweeper.Sweep(p.ctx)
+	require.NoError(t, err)
+	require.Empty(t, beforeReads)
+	assert.Empty(t, repairs)
+	endSweep()
+	p.finish(run, flow.Success)
 }
 
 func TestSweepTakesNoFailureForAnAnswer(t *testing.T) {
