@@ -170,10 +170,11 @@ func TestInotifyOverflow(t *testing.T) {
 		require.NoError(t, os.Rename(l.Path(fmt.Sprint("in/.", i)), l.Path(fmt.Sprint("in/.", i+1))))
 	}
 	l.sendSeveral("unannounced")
-	up.Signal(syscall.SIGCONT)
 
+	// The witness is read first, or the worker's own moves could follow the overflow.
 	events := make([]byte, 64*(room+1))
 	size, err := syscall.Read(witness, events)
+	up.Signal(syscall.SIGCONT)
 	require.NoError(t, err)
 	require.EqualValues(t, syscall.IN_Q_OVERFLOW, binary.NativeEndian.Uint32(events[size-syscall.SizeofInotifyEvent+4:]))
 	l.requireNoLoss()
