@@ -21,7 +21,6 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/worker"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
 
 	"github.com/sluiceflow/sluice/flow"
 	"github.com/sluiceflow/sluice/internal/codec"
@@ -116,20 +115,9 @@ func (c Config) clientOptions() (client.Options, error) {
 	if options.Logger == nil {
 		options.Logger = sdklog.New(c.Logger)
 	}
-	// It goes first, since an interceptor of the embedded server's ends the chain.
-	options.ConnectionOptions.DialOptions = slices.Concat([]grpc.DialOption{grpc.WithChainUnaryInterceptor(escapeResourceID)}, options.ConnectionOptions.DialOptions)
+	// They go first, since an interceptor of the embedded server's ends the chain.
+	options.ConnectionOptions.DialOptions = slices.Concat([]grpc.DialOption{grpc.WithChainUnaryInterceptor(escapeResourceID, awaitListingTurn)}, options.ConnectionOptions.DialOptions)
 	return options, nil
-}
-
-// escapeResourceID lets ids hold any letter. The SDK copies them into a header that
-// is a hint for routing, and gRPC refuses a header that is not ASCII.
-func escapeResourceID(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	const header = "temporal-resource-id"
-	headers, _ := metadata.FromOutgoingContext(ctx) // a copy
-	for i, id := range headers[header] {
-		headers[header][i] = names.ASCII(id)
-	}
-	return invoke(metadata.NewOutgoingContext(ctx, headers), method, request, reply, conn, options...)
 }
 
 // ensureAttribute adds the status attribute to the namespace if it lacks it and that is allowed.

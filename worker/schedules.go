@@ -31,7 +31,7 @@ func (w *Worker) syncSchedules(ctx context.Context, catalog *flow.Catalog) error
 	}
 	// A namespace that allows no schedules must not keep a project without any from running.
 	if err := w.dropSchedules(ctx, catalog); err != nil && ctx.Err() == nil {
-		w.config.Logger.Warn("could not look for schedules that the project no longer has", "cause", err)
+		w.config.Logger.Warn("could not look for schedules that the project no longer has", "cause", history.Explain(err))
 	}
 	return nil
 }

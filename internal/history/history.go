@@ -4,6 +4,7 @@ package history
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 
@@ -92,6 +93,14 @@ func IsPassing(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded)
 }
 
+// Explain names the cause behind an error such as "context deadline exceeded".
+func Explain(err error) error {
+	if IsPassing(err) {
+		return fmt.Errorf("no answer from Temporal: %w", err)
+	}
+	return err
+}
+
 // List yields the executions that match a visibility query.
 func List(ctx context.Context, c client.Client, query string) iter.Seq2[*workflowpb.WorkflowExecutionInfo, error] {
 	return func(yield func(*workflowpb.WorkflowExecutionInfo, error) bool) {
@@ -100,7 +109,7 @@ func List(ctx context.Context, c client.Client, query string) iter.Seq2[*workflo
 		for {
 			page, err := c.ListWorkflow(ctx, request)
 			if err != nil {
-				yield(nil, err)
+				yield(nil, Explain(err))
 				return
 			}
 			for _, execution := range page.GetExecutions() {

@@ -59,7 +59,7 @@ func (c *Client) Post(ctx context.Context, messages ...queue.Message) error {
 			next.messages, next.size, messages = append(next.messages, messages[0]), next.size+messages[0].Size(), messages[1:]
 		}
 		if err := c.send(ctx, next); err != nil {
-			return fmt.Errorf("signal the queues: %w", explain(err))
+			return fmt.Errorf("signal the queues: %w", history.Explain(err))
 		}
 	}
 	return nil
@@ -161,7 +161,7 @@ func (c *Client) checkRoom(ctx context.Context) error {
 	}
 	described, err := c.Temporal.DescribeWorkflowExecution(ctx, c.Project.QueueID(), "")
 	if err != nil && !history.IsGone(err) {
-		return fmt.Errorf("reach the queues: %w", explain(err))
+		return fmt.Errorf("reach the queues: %w", history.Explain(err))
 	}
 	if history.Memo[bool](c.Converter, described.GetWorkflowExecutionInfo(), queue.FullMemo) {
 		// Only a message makes the queues drop what has expired, and find that they have room again.
@@ -176,12 +176,4 @@ func (c *Client) checkRoom(ctx context.Context) error {
 // Offer signals the run that an offer is for.
 func (c *Client) Offer(ctx context.Context, offer queue.Offer) error {
 	return c.Temporal.SignalWorkflow(ctx, c.Project.WorkflowID(offer.Run), "", queue.OfferSignal, offer)
-}
-
-// explain names the cause behind an error such as "context deadline exceeded".
-func explain(err error) error {
-	if history.IsPassing(err) {
-		return fmt.Errorf("no answer from Temporal: %w", err)
-	}
-	return err
 }

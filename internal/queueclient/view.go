@@ -39,7 +39,7 @@ func (c *Client) Refresh(ctx context.Context, last *View) (*View, error) {
 	if history.IsGone(err) {
 		return &View{State: queue.New(queue.Summary{})}, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("read the queues: %w", explain(err))
+		return nil, fmt.Errorf("read the queues: %w", history.Explain(err))
 	}
 	info := described.GetWorkflowExecutionInfo()
 	view := &View{Exists: true, Running: history.IsRunning(info), execution: info}
@@ -50,7 +50,7 @@ func (c *Client) Refresh(ctx context.Context, last *View) (*View, error) {
 	}
 	folded, err := c.foldSettled(ctx, info.GetExecution().GetRunId())
 	if err != nil {
-		return nil, fmt.Errorf("read the queues: %w", explain(err))
+		return nil, fmt.Errorf("read the queues: %w", history.Explain(err))
 	}
 	view.State, view.pages = folded.state, slices.Concat(folded.input.Pages, folded.input.Stale)
 	view.Apply(time.Now(), folded.unseen)
@@ -61,7 +61,7 @@ func (c *Client) Refresh(ctx context.Context, last *View) (*View, error) {
 func (c *Client) Dispatching(ctx context.Context) (bool, error) {
 	described, err := c.Temporal.DescribeWorkflowExecution(ctx, c.Project.QueueID(), "")
 	if err != nil {
-		return false, fmt.Errorf("read the queues: %w", explain(err))
+		return false, fmt.Errorf("read the queues: %w", history.Explain(err))
 	}
 	return described.GetPendingWorkflowTask() != nil || len(described.GetPendingActivities()) > 0, nil
 }

@@ -54,16 +54,27 @@ func (p *project) starts(name string, from time.Time, days int) (times []string)
 // dropSchedule keeps a frequent schedule from loading the server for the rest of the tests.
 func (p *project) dropSchedule(name string) { assert.NoError(p.t, p.schedule(name).Delete(p.ctx)) }
 
+func (p *project) awaitListed(name string) {
+	harness.Until(p.t, "Temporal lists the schedule", func() bool {
+		listed, err := p.Client().ScheduleClient().List(p.ctx, client.ScheduleListOptions{Query: "ScheduleId = '" + p.schedule(name).GetID() + "'"})
+		require.NoError(p.t, err)
+		return listed.HasNext()
+	})
+}
+
+func (p *project) awaitGone(name string) {
+	harness.Until(p.t, "the schedule is gone", func() bool {
+		_, err := p.schedule(name).Describe(p.ctx)
+		return history.IsGone(err)
+	})
+}
+
 func TestSchedulesFollowTheProject(t *testing.T) {
 	t.Parallel()
 	var seen ledger
 	p := newProject(t, seen.scheduled("changed", flow.Schedule{Cron: "0 0 29 2 *"}), seen.scheduled("removed", flow.Schedule{Cron: "0 0 29 2 *"})).start()
 	neighbour := newProject(t, p.config.Flows...).start()
-	harness.Until(t, "Temporal lists the schedule", func() bool {
-		listed, err := p.Client().ScheduleClient().List(p.ctx, client.ScheduleListOptions{Query: "ScheduleId = '" + p.schedule("removed").GetID() + "'"})
-		require.NoError(t, err)
-		return listed.HasNext()
-	})
+	p.awaitListed("removed")
 	p.stop()
 	assert.False(t, p.start().describeSchedule("changed").Info.LastUpdateAt.After(time.Unix(0, 0)), "a schedule that is right is left alone")
 	p.stop()
@@ -73,10 +84,7 @@ func TestSchedulesFollowTheProject(t *testing.T) {
 	defer p.dropSchedule("changed")
 	harness.Until(t, "the changed schedule starts a run", func() bool { return len(seen.all()) > 0 })
 	assert.Contains(t, seen.all()[0], "+05:30")
-	harness.Until(t, "the removed schedule is gone", func() bool {
-		_, err := p.schedule("removed").Describe(p.ctx)
-		return history.IsGone(err)
-	})
+	p.awaitGone("removed")
 	assert.NotNil(t, neighbour.describeSchedule("removed"))
 }
 
