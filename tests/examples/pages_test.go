@@ -53,10 +53,12 @@ func TestMainJob(t *testing.T) {
 	m.follow(withPrograms(t, m, read(t, project, "README.md"), "./examples/orders"))
 
 	require.Equal(t, goodBatch(), written(t, project))
-	require.Empty(t, m.lacks(m.log(), []string{"... status=SUCCESS", "-> ForEach: bill |> SUCCESS"}))
-	require.Empty(t, m.lacks(m.log(), []string{"... status=CANCELLED", "-> Stage: import |> CANCELLED"}))
+	m.await("orders", m.log, []string{"... status=SUCCESS", "-> ForEach: bill |> SUCCESS"})
+	m.await("orders", m.log, []string{"... status=CANCELLED", "-> Stage: import |> CANCELLED"})
 	require.Empty(t, m.run("git ls-files --modified --others --exclude-standard"), "the checkout must stay clean")
 
+	// A retry leaves a run alone that has not closed yet.
+	m.enter("sluice list -f examples/orders --status CANCELLED", []string{"RUN_ID load_orders CANCELLED ..."})
 	m.enter(`printf 'airport\tAirport Shop\n' >> examples/orders/accounts.tsv`, nil)
 	m.enter("sluice retry -f examples/orders RUN_ID", []string{"Status: SUCCESS"})
 	m.enter("cat examples/orders/out/bad-*/invoice-airport.txt", []string{"Total 725.00"})

@@ -75,12 +75,17 @@ func (m *terminal) enter(command string, expected []string) (output string) {
 	case regexp.MustCompile(`^(sluice up|orders$)`).MatchString(command):
 		m.log = m.serve(command)
 		look = m.log
-	case regexp.MustCompile(`^(cat|ls|sluice (files( show| --|$)|list|status|triggers))`).MatchString(command):
+	case regexp.MustCompile(`^(cat|ls|sluice (files( show| -|$)|list|status|triggers))`).MatchString(command):
 	default:
 		output = look()
 		require.Empty(m.t, m.lacks(output, expected), "in the output of %s:\n%s", command, output)
 		return output
 	}
+	return m.await(command, look, expected)
+}
+
+// await looks at the output of a command until it has the expected lines.
+func (m *terminal) await(command string, look func() string, expected []string) (output string) {
 	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
 		output = look()
 		missing := m.lacks(output, expected)
